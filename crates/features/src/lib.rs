@@ -1,0 +1,1 @@
+//! Selects every dependency feature, so that building it beside one crate reuses one set of artifacts.
