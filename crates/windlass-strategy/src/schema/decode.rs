@@ -1,0 +1,102 @@
+//! Turns JSON as sent into JSON as stored: types checked, zeros dropped, defaults filled in.
+
+use jiff::Timestamp;
+use serde_json::Value;
+
+use super::{Presence, Shape, Type};
+use crate::{FieldError, FieldPath, Reason, json};
+
+impl Shape {
+    /// Normalizes `value` in place. Fields that the shape does not list stay as they are.
+    pub(crate) fn decode(&'static self, value: &mut Value) -> Result<(), Vec<FieldError>> {
+        let mut errors = Vec::new();
+        Type::Struct(self).decode(value, &FieldPath::root(), &mut errors);
+        if errors.is_empty() {
+            Ok(())
+        } else {
+            Err(errors)
+        }
+    }
+
+    fn decode_members(&self, object: &mut Value, path: &FieldPath, errors: &mut Vec<FieldError>) {
+        for member in self.members {
+            let sent = json::remove(object, &[member.name]).filter(|value| !value.is_null());
+            let decoded = sent
+                .or_else(|| (member.presence == Presence::Always).then_some(Value::Null))
+                .map(|mut value| {
+                    member
+                        .ty
+                        .decode(&mut value, &path.child(member.name), errors);
+                    value
+                });
+            let kept = decoded.filter(|value| {
+                member.presence != Presence::OmitZero || *value != member.ty.zero()
+            });
+            if let Some(value) = kept {
+                json::set(object, &[member.name], value);
+            }
+        }
+    }
+}
+
+impl Type {
+    fn decode(self, value: &mut Value, path: &FieldPath, errors: &mut Vec<FieldError>) {
+        if value.is_null() {
+            *value = self.zero();
+        }
+        match (self, &mut *value) {
+            (Self::Struct(shape), Value::Object(_)) => shape.decode_members(value, path, errors),
+            (Self::List(item_type), Value::Array(items)) => {
+                for (index, item) in items.iter_mut().enumerate() {
+                    item_type.decode(item, &path.index(index), errors);
+                }
+            }
+            (Self::Map(entry_type), Value::Object(entries)) => {
+                for (key, entry) in entries {
+                    entry_type.decode(entry, &path.key(key), errors);
+                }
+            }
+            // The value is left out of the message: it may be a secret in the wrong place.
+            _ => errors.extend(
+                self.decode_scalar(value)
+                    .err()
+                    .map(|detail| FieldError::new(Reason::TypeInvalid, path.clone(), detail)),
+            ),
+        }
+    }
+
+    fn decode_scalar(self, value: &mut Value) -> Result<(), String> {
+        let (fits, expected) = match self {
+            Self::Text => (value.is_string(), "a string"),
+            Self::Bool => (value.is_boolean(), "true or false"),
+            Self::Int64 => (value.is_i64(), "a 64-bit integer"),
+            Self::Time => {
+                let time = parse_time(json::text(value));
+                (
+                    time.map(|time| *value = format_time(time).into()).is_some(),
+                    "an RFC 3339 time",
+                )
+            }
+            Self::Opaque => (true, "any value"),
+            Self::List(_) => (false, "a list"),
+            Self::Map(_) | Self::Struct(_) => (false, "an object"),
+        };
+        if fits {
+            Ok(())
+        } else {
+            Err(format!("must be {expected}"))
+        }
+    }
+}
+
+fn parse_time(text: &str) -> Option<Timestamp> {
+    // jiff reads more of ISO 8601 than the server does, which wants the `T` and the seconds.
+    let bytes = text.as_bytes();
+    let strict = bytes.get(10) == Some(&b'T') && bytes.get(16) == Some(&b':');
+    text.parse().ok().filter(|_| strict)
+}
+
+/// UTC, in whole seconds.
+pub(crate) fn format_time(time: Timestamp) -> String {
+    format!("{time:.0}")
+}

@@ -1,0 +1,38 @@
+//! The types of `meta/v1`.
+
+use super::Type::{Bool, Int64, List, Map, Opaque, Struct, Text, Time};
+use super::{Shape, always, omit_zero, optional};
+
+/// What objects of every kind have.
+pub(crate) static ANY_OBJECT: Shape = Shape::new(&[
+    omit_zero("apiVersion", Text),
+    omit_zero("kind", Text),
+    always("metadata", Struct(&OBJECT_META)),
+]);
+
+pub(super) static OBJECT_META: Shape = Shape::new(&[
+    omit_zero("name", Text),
+    omit_zero("generateName", Text),
+    omit_zero("namespace", Text),
+    omit_zero("selfLink", Text),
+    omit_zero("uid", Text),
+    omit_zero("resourceVersion", Text),
+    omit_zero("generation", Int64),
+    optional("creationTimestamp", Time),
+    optional("deletionTimestamp", Time),
+    optional("deletionGracePeriodSeconds", Int64),
+    omit_zero("labels", Map(&Text)),
+    omit_zero("annotations", Map(&Text)),
+    omit_zero("ownerReferences", List(&Struct(&OWNER_REFERENCE))),
+    omit_zero("finalizers", List(&Text)),
+    omit_zero("managedFields", List(&Opaque)),
+]);
+
+static OWNER_REFERENCE: Shape = Shape::new(&[
+    always("apiVersion", Text),
+    always("kind", Text),
+    always("name", Text),
+    always("uid", Text),
+    optional("controller", Bool),
+    optional("blockOwnerDeletion", Bool),
+]);
