@@ -1,0 +1,59 @@
+use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
+use rcgen::{CertifiedKey, KeyPair};
+use rustls::ServerConfig;
+use rustls::pki_types::PrivateKeyDer;
+
+use crate::error::{Context, Result};
+use crate::watchdog::Folder;
+
+pub(crate) const CERTIFICATE_FILE: &str = "server.crt";
+pub(crate) const KEY_FILE: &str = "server.key";
+pub(crate) const PUBLIC_KEY_FILE: &str = "server.pub";
+pub(crate) const TOKEN_FILE: &str = "tokens.csv";
+
+/// One control plane's secrets. A single key serves TLS, for proxies too, and signs tokens.
+pub(crate) struct Credentials {
+    server: CertifiedKey<KeyPair>,
+    pub(crate) admin_token: String,
+}
+
+impl Credentials {
+    pub(crate) fn generate(folder: &Folder) -> Result<Self> {
+        let server = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()])
+            .context("cannot generate a certificate")?;
+        let mut random = [0; 24];
+        (rustls::crypto::ring::default_provider()
+            .secure_random
+            .fill(&mut random))
+        .map_err(rustls::Error::from)
+        .context("cannot generate a token")?;
+        let admin_token = BASE64_URL_SAFE_NO_PAD.encode(random);
+
+        folder.write(CERTIFICATE_FILE, server.cert.pem())?;
+        folder.write(KEY_FILE, server.signing_key.serialize_pem())?;
+        folder.write(PUBLIC_KEY_FILE, server.signing_key.public_key_pem())?;
+        folder.write(
+            TOKEN_FILE,
+            format!("{admin_token},admin,admin,system:masters\n"),
+        )?;
+        Ok(Self {
+            server,
+            admin_token,
+        })
+    }
+
+    pub(crate) fn certificate(&self) -> &rcgen::Certificate {
+        &self.server.cert
+    }
+
+    pub(crate) fn tls_server(&self) -> Result<ServerConfig> {
+        let key = PrivateKeyDer::Pkcs8(self.server.signing_key.serialize_der().into());
+        ServerConfig::builder_with_provider(rustls::crypto::ring::default_provider().into())
+            .with_safe_default_protocol_versions()
+            .and_then(|builder| {
+                let chain = vec![self.server.cert.der().clone()];
+                builder.with_no_client_auth().with_single_cert(chain, key)
+            })
+            .context("cannot set up TLS")
+    }
+}
