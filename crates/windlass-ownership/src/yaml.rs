@@ -1,0 +1,95 @@
+//! YAML as Kubernetes and Helm read it: `0644` is octal, `yes` is true, `1e+06` is an integer,
+//! merge keys work, and the last of a repeated key wins.
+//!
+//! Two things differ from them. A key keeps its spelling, so `on:` does not become `"true"`; and an
+//! unquoted number too large for a float is an error, not a string.
+//!
+//! Input is refused past 64 MiB, 120 levels of nesting, or 5 million nodes in a document.
+
+use serde::{Serialize, de::DeserializeOwned};
+use serde_json::Value;
+use serde_saphyr::{Budget, DuplicateKeyPolicy, Options, SerializerOptions};
+
+const MAX_BYTES: usize = 64 << 20;
+
+/// Names a line and column, and shows no excerpt: the text may hold Secrets.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Error(String);
+
+/// Reads a stream of documents, and drops the empty ones.
+pub fn documents(mut bytes: &[u8]) -> Result<Vec<Value>, Error> {
+    check_size(bytes)?;
+    let mut documents = Vec::new();
+    for document in serde_saphyr::read_with_options::<_, Value>(&mut bytes, options()) {
+        let mut document = document.map_err(|error| Error(error.to_string()))?;
+        make_whole_numbers_integers(&mut document);
+        if !document.is_null() {
+            documents.push(document);
+        }
+    }
+    Ok(documents)
+}
+
+/// Reads one document into a type. A scalar that the type takes as a string keeps its spelling:
+/// `1.10` stays `1.10`. An error names the path of the field.
+pub fn document<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Error> {
+    check_size(bytes)?;
+    let mut track = serde_path_to_error::Track::new();
+    serde_saphyr::with_deserializer_from_reader_with_options(bytes, options(), |reader| {
+        T::deserialize(serde_path_to_error::Deserializer::new(reader, &mut track))
+    })
+    .map_err(|error| match track.path() {
+        path if path.iter().next().is_none() => Error(error.to_string()),
+        path => Error(format!("{path}: {error}")),
+    })
+}
+
+/// Writes one document, quoting every string that Kubernetes would read as something else.
+pub fn to_string(value: &impl Serialize) -> Result<String, Error> {
+    let mut options = SerializerOptions::default();
+    // Folding long lines would make manifests hard to search and to compare.
+    options.folded_wrap_chars = usize::MAX;
+    serde_saphyr::to_string_with_options(value, options).map_err(|error| Error(error.to_string()))
+}
+
+fn check_size(bytes: &[u8]) -> Result<(), Error> {
+    match bytes.len() {
+        0..=MAX_BYTES => Ok(()),
+        size => Err(Error(format!(
+            "the YAML has {size} bytes, and the limit is {MAX_BYTES}"
+        ))),
+    }
+}
+
+fn options() -> Options {
+    // The defaults suit configuration files. CRD schemas are far deeper and larger.
+    let mut budget = Budget::default();
+    budget.max_depth = 120;
+    budget.max_documents = 100_000;
+    budget.max_nodes = 5_000_000;
+    budget.max_events = 10_000_000;
+    budget.enforce_alias_anchor_ratio = false;
+
+    let mut options = Options::default();
+    options.budget = Some(budget);
+    options.duplicate_keys = DuplicateKeyPolicy::LastWins;
+    options.legacy_octal_numbers = true;
+    options.with_snippet = false;
+    options
+}
+
+/// Helm prints a large value as `1e+06`, and an integer field would refuse `1000000.0`.
+fn make_whole_numbers_integers(value: &mut Value) {
+    match value {
+        Value::Array(items) => items.iter_mut().for_each(make_whole_numbers_integers),
+        Value::Object(fields) => fields.values_mut().for_each(make_whole_numbers_integers),
+        Value::Number(number) if number.is_f64() => {
+            let is_whole = |float: &f64| float.fract() == 0.0 && float.abs() < i64::MAX as f64;
+            if let Some(whole) = number.as_f64().filter(is_whole) {
+                *number = (whole as i64).into();
+            }
+        }
+        _ => {}
+    }
+}
