@@ -1,3 +1,6 @@
+use std::fs::File;
+use std::io::Read;
+
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use rcgen::{CertifiedKey, KeyPair};
 use rustls::ServerConfig;
@@ -22,11 +25,9 @@ impl Credentials {
         let server = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()])
             .context("cannot generate a certificate")?;
         let mut random = [0; 24];
-        (rustls::crypto::ring::default_provider()
-            .secure_random
-            .fill(&mut random))
-        .map_err(rustls::Error::from)
-        .context("cannot generate a token")?;
+        File::open("/dev/urandom")
+            .and_then(|mut source| source.read_exact(&mut random))
+            .context("cannot generate a token")?;
         let admin_token = BASE64_URL_SAFE_NO_PAD.encode(random);
 
         folder.write(CERTIFICATE_FILE, server.cert.pem())?;
@@ -48,12 +49,9 @@ impl Credentials {
 
     pub(crate) fn tls_server(&self) -> Result<ServerConfig> {
         let key = PrivateKeyDer::Pkcs8(self.server.signing_key.serialize_der().into());
-        ServerConfig::builder_with_provider(rustls::crypto::ring::default_provider().into())
-            .with_safe_default_protocol_versions()
-            .and_then(|builder| {
-                let chain = vec![self.server.cert.der().clone()];
-                builder.with_no_client_auth().with_single_cert(chain, key)
-            })
+        ServerConfig::builder()
+            .with_no_client_auth()
+            .with_single_cert(vec![self.server.cert.der().clone()], key)
             .context("cannot set up TLS")
     }
 }

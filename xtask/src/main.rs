@@ -1,0 +1,106 @@
+//! The project's own commands. Developers and CI run the same ones.
+
+mod cargo;
+
+use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
+use std::process::{Command, ExitCode};
+
+use anyhow::{Context, Result, ensure};
+use clap::Parser;
+
+use crate::cargo::{build_programs, cargo, output, run, workspace};
+
+/// Builds, tests and shows Windlass.
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask")]
+enum Task {
+    /// Run all tests: unit tests, doctests, and those that need a control plane
+    Test,
+    /// Run the tests that need a control plane
+    E2e {
+        /// Run only tests whose names contain this
+        filter: Option<String>,
+    },
+    /// Start a control plane and the Helm operator, and show them at work
+    Demo {
+        /// Use this chart in place of the demo's own
+        #[arg(long, value_name = "DIR")]
+        chart: Option<PathBuf>,
+        /// Leave everything running, and print how to reach it with kubectl
+        #[arg(long)]
+        keep: bool,
+    },
+    /// Run rustfmt and clippy on all code, with warnings denied
+    Lint,
+}
+
+fn main() -> ExitCode {
+    let outcome = match Task::parse() {
+        Task::Test => test(),
+        Task::E2e { filter } => e2e(filter.as_deref()),
+        Task::Demo { chart, keep } => demo(chart, keep),
+        Task::Lint => lint(),
+    };
+    if let Err(error) = &outcome {
+        eprintln!("error: {error:#}");
+    }
+    ExitCode::from(u8::from(outcome.is_err()))
+}
+
+fn test() -> Result<()> {
+    run(workspace("test").arg("--no-fail-fast"))?;
+    e2e(None)
+}
+
+fn e2e(filter: Option<&str>) -> Result<()> {
+    // Tests start the examples as programs.
+    run(workspace("build").args(["--examples", "--test", "e2e"]))?;
+    let tests = || {
+        let mut command = workspace("test");
+        command
+            .args(["--no-fail-fast", "--test", "e2e", "--"])
+            .args(filter);
+        command
+    };
+    if let Some(filter) = filter {
+        let listed = output(tests().arg("--list"))?;
+        let any = listed.lines().any(|line| line.ends_with(": test"));
+        ensure!(any, "no test's name contains {filter:?}");
+    }
+    run(&mut tests())
+}
+
+fn demo(chart: Option<PathBuf>, keep: bool) -> Result<()> {
+    if let Some(chart) = &chart {
+        // The demo checks this too, but only after minutes of building.
+        ensure!(
+            chart.exists(),
+            "--chart: {} does not exist",
+            chart.display()
+        );
+    }
+    let folder = build_programs(&["windlass-helm-operator", "windlass-demo"])?;
+    let mut demo = Command::new(folder.join("windlass-demo"));
+    if let Some(chart) = chart {
+        demo.arg("--chart").arg(chart);
+    }
+    become_program(demo.args(keep.then_some("--keep")))
+}
+
+fn lint() -> Result<()> {
+    run(cargo().args(["fmt", "--all", "--check"]))?;
+    // `--all-targets` leaves out targets with `test = false`, which all e2e tests are.
+    for targets in [&["--all-targets"][..], &["--test", "e2e"]] {
+        run(workspace("clippy")
+            .arg("--keep-going")
+            .args(targets)
+            .args(["--", "-D", "warnings"]))?;
+    }
+    Ok(())
+}
+
+/// Replaces this process, so that signals and the exit status are the program's own.
+fn become_program(command: &mut Command) -> Result<()> {
+    Err(command.exec()).with_context(|| format!("cannot start {}", command.get_program().display()))
+}
