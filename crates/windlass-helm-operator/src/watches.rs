@@ -1,0 +1,204 @@
+//! `watches.yaml`: which kinds of custom resource the operator serves, and with which charts.
+
+#[cfg(test)]
+mod tests;
+
+use std::{
+    collections::BTreeMap,
+    fs::File,
+    io::Read,
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use anyhow::{Context, Result, bail, ensure};
+use serde::{Deserialize, Deserializer};
+use windlass_object::{Gvk, Selector};
+use windlass_ownership::yaml;
+
+use crate::{
+    chart::ChartSource,
+    duration,
+    overrides::{Environment, Overrides},
+};
+
+const MAX_BYTES: u64 = 4 << 20;
+
+#[derive(Clone, Debug)]
+pub(crate) struct Watch {
+    pub(crate) gvk: Gvk,
+    pub(crate) chart: ChartSource,
+    pub(crate) watch_dependent_resources: bool,
+    pub(crate) overrides: Overrides,
+    pub(crate) selector: Selector,
+    /// Zero means no timer.
+    pub(crate) reconcile_period: Duration,
+    pub(crate) upgrade_crds: bool,
+}
+
+/// Go matches keys in any case, and its own field names are the spelling that people use.
+#[derive(Deserialize)]
+#[serde(
+    rename_all = "camelCase",
+    expecting = "a watch with group, version, kind and chart"
+)]
+struct Entry {
+    #[serde(alias = "Group")]
+    group: Option<String>,
+    #[serde(alias = "Version")]
+    version: Option<String>,
+    #[serde(alias = "Kind")]
+    kind: Option<String>,
+    #[serde(alias = "Chart")]
+    chart: Option<PathBuf>,
+    #[serde(alias = "WatchDependentResources")]
+    watch_dependent_resources: Option<bool>,
+    #[serde(alias = "OverrideValues")]
+    override_values: Option<BTreeMap<String, Option<String>>>,
+    #[serde(alias = "Selector")]
+    selector: Option<Selector>,
+    #[serde(alias = "ReconcilePeriod")]
+    reconcile_period: Option<String>,
+    /// It tunes a trial render, and this operator makes none: `lookup` always sees the cluster.
+    #[serde(rename = "dryRunOption", alias = "DryRunOption")]
+    _dry_run_option: Option<String>,
+    #[serde(rename = "upgradeCRDs")]
+    upgrade_crds: Option<bool>,
+}
+
+#[derive(Default)]
+struct Document {
+    entries: Vec<Entry>,
+    unknown_keys: Vec<String>,
+}
+
+/// Reads the file at `path`. A watch that sets no period gets `default_period`.
+pub(crate) fn load(
+    path: &Path,
+    default_period: Duration,
+    environment: &Environment,
+) -> Result<Vec<Watch>> {
+    let load = || {
+        let document = Document::read(path)?;
+        for key in &document.unknown_keys {
+            tracing::warn!(file = %path.display(), key, "ignoring an unknown key");
+        }
+        document.into_watches(default_period, environment)
+    };
+    load().with_context(|| path.display().to_string())
+}
+
+impl Document {
+    fn read(path: &Path) -> Result<Self> {
+        let mut bytes = Vec::new();
+        let file =
+            File::open(path).and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes));
+        let length = file.context("cannot read the watches file")?;
+        ensure!(
+            length as u64 <= MAX_BYTES,
+            "a watches file may hold at most {} MiB",
+            MAX_BYTES >> 20
+        );
+        Ok(yaml::document::<Option<Self>>(&bytes)?.unwrap_or_default())
+    }
+
+    fn into_watches(
+        self,
+        default_period: Duration,
+        environment: &Environment,
+    ) -> Result<Vec<Watch>> {
+        ensure!(!self.entries.is_empty(), "it lists no watches");
+        let mut watches: Vec<Watch> = Vec::new();
+        for (index, entry) in self.entries.into_iter().enumerate() {
+            let watch = entry.into_watch(index, default_period, environment)?;
+            if let Some(first) = watches.iter().position(|other| other.gvk == watch.gvk) {
+                bail!("[{index}]: {} is already watched by [{first}]", watch.gvk);
+            }
+            watches.push(watch);
+        }
+        Ok(watches)
+    }
+}
+
+impl<'de> Deserialize<'de> for Document {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let mut unknown_keys = Vec::new();
+        let entries =
+            serde_ignored::deserialize(deserializer, |path| unknown_keys.push(spell(&path)))?;
+        Ok(Self {
+            entries,
+            unknown_keys,
+        })
+    }
+}
+
+/// `[0].selector.matchLabel`, as the other errors name a field.
+fn spell(path: &serde_ignored::Path<'_>) -> String {
+    use serde_ignored::Path;
+    match path {
+        Path::Root => String::new(),
+        Path::Seq { parent, index } => format!("{}[{index}]", spell(parent)),
+        Path::Map { parent, key } => format!("{}.{key}", spell(parent)),
+        Path::Some { parent }
+        | Path::NewtypeStruct { parent }
+        | Path::NewtypeVariant { parent } => spell(parent),
+    }
+}
+
+impl Entry {
+    fn into_watch(
+        self,
+        index: usize,
+        default_period: Duration,
+        environment: &Environment,
+    ) -> Result<Watch> {
+        let field = |name: &str| format!("[{index}].{name}");
+        let group = self.group.unwrap_or_default();
+        let version = self.version.unwrap_or_default();
+        let kind = self.kind.unwrap_or_default();
+        if !group.is_empty() {
+            check_name(&group, "-.").with_context(|| field("group"))?;
+        }
+        check_name(&version, "-").with_context(|| field("version"))?;
+        check_name(&kind.to_ascii_lowercase(), "-").with_context(|| field("kind"))?;
+
+        let period = self
+            .reconcile_period
+            .as_deref()
+            .map(duration::parse)
+            .transpose();
+        let period = period.with_context(|| field("reconcilePeriod"))?;
+        let written = self.override_values.into_iter().flatten();
+        let written = written
+            .map(|(path, text)| (path, text.unwrap_or_default()))
+            .collect();
+        let chart = self.chart.filter(|path| !path.as_os_str().is_empty());
+        let chart = chart
+            .context("it is missing")
+            .with_context(|| field("chart"))?;
+        Ok(Watch {
+            gvk: Gvk::new(&group, &version, &kind),
+            chart: ChartSource::open(&chart).with_context(|| field("chart"))?,
+            watch_dependent_resources: self.watch_dependent_resources.unwrap_or(true),
+            overrides: Overrides::expand(written, environment)
+                .with_context(|| field("overrideValues"))?,
+            selector: self.selector.unwrap_or_else(Selector::everything),
+            reconcile_period: period
+                .filter(|period| !period.is_zero())
+                .unwrap_or(default_period),
+            upgrade_crds: self.upgrade_crds.unwrap_or(false),
+        })
+    }
+}
+
+/// No server serves a name with other characters, so the operator would wait for it for ever.
+pub(crate) fn check_name(name: &str, punctuation: &str) -> Result<()> {
+    ensure!(!name.is_empty(), "it is missing");
+    match name
+        .chars()
+        .find(|c| !c.is_ascii_lowercase() && !c.is_ascii_digit() && !punctuation.contains(*c))
+    {
+        Some(stray) => bail!("{name:?} may not contain {stray:?}"),
+        None => Ok(()),
+    }
+}
