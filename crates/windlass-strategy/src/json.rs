@@ -12,6 +12,30 @@ pub(crate) fn items(value: &Value) -> &[Value] {
     value.as_array().map_or(&[], Vec::as_slice)
 }
 
+/// The entries of a map or a struct; none if it is absent.
+pub(crate) fn entries(value: &Value) -> impl Iterator<Item = (&str, &Value)> {
+    value
+        .as_object()
+        .into_iter()
+        .flatten()
+        .map(|(key, value)| (key.as_str(), value))
+}
+
+/// Calls `visit` on each value at `path`, taking every item of the lists on the way.
+pub(crate) fn for_each_mut(value: &mut Value, path: &[&str], visit: &mut dyn FnMut(&mut Value)) {
+    match (value, path) {
+        (Value::Array(items), _) => items
+            .iter_mut()
+            .for_each(|item| for_each_mut(item, path, visit)),
+        (value, []) => visit(value),
+        (value, [name, rest @ ..]) => {
+            if let Some(inner) = value.get_mut(name) {
+                for_each_mut(inner, rest, visit);
+            }
+        }
+    }
+}
+
 /// Sets a field, making whatever is on the way into an object.
 pub(crate) fn set(object: &mut Value, path: &[&str], value: impl Into<Value>) {
     *path.iter().fold(object, |parent, name| {

@@ -39,6 +39,7 @@
 //! ```
 
 mod custom_resource;
+mod daemon_set;
 mod effect;
 mod error;
 mod field;
@@ -46,21 +47,31 @@ mod json;
 mod metadata;
 mod path;
 mod pipeline;
+mod pod_template;
 mod quantity;
 mod rejection;
 mod request;
 mod schema;
+mod selector;
 mod strategy;
 mod syntax;
 
 pub use custom_resource::CustomResource;
+pub use daemon_set::DaemonSet;
 pub use effect::{Effect, differences, effect};
 pub use error::{FieldError, Reason};
 pub use path::{FieldPath, Segment};
 pub use pipeline::{
     Accepted, DeleteOptions, Outcome, Propagation, create, delete, update, update_status,
 };
+pub use pod_template::{Gate, PodTemplate};
 pub use quantity::{Quantity, QuantityError};
 pub use rejection::Rejection;
 pub use request::Request;
 pub use strategy::{GarbageCollection, StatusStrategy, Strategy};
+
+/// The strategy of a built-in kind, with the default feature gates. Only DaemonSet has one.
+pub fn built_in(gvk: &windlass_object::Gvk) -> Option<&'static dyn Strategy> {
+    static DAEMON_SET: std::sync::LazyLock<DaemonSet> = std::sync::LazyLock::new(DaemonSet::new);
+    (*gvk == DAEMON_SET.gvk()).then_some(&*DAEMON_SET)
+}

@@ -64,15 +64,14 @@ impl FieldPath {
             })
     }
 
+    pub(crate) fn get_mut<'a>(&self, object: &'a mut Value) -> Option<&'a mut Value> {
+        descend(object, &self.0)
+    }
+
     /// Takes the value at this path out of `object`.
     pub fn remove(&self, object: &mut Value) -> Option<Value> {
         let (last, parents) = self.0.split_last()?;
-        let parent = parents
-            .iter()
-            .try_fold(object, |value, step| match (step, value) {
-                (Segment::Index(index), Value::Array(items)) => items.get_mut(*index),
-                (_, value) => value.get_mut(&*step.name()),
-            })?;
+        let parent = descend(object, parents)?;
         match (last, parent) {
             (Segment::Index(index), Value::Array(items)) => {
                 (*index < items.len()).then(|| items.remove(*index))
@@ -84,6 +83,15 @@ impl FieldPath {
     fn then(&self, segment: Segment) -> Self {
         Self(self.0.iter().cloned().chain([segment]).collect())
     }
+}
+
+fn descend<'a>(object: &'a mut Value, steps: &[Segment]) -> Option<&'a mut Value> {
+    steps
+        .iter()
+        .try_fold(object, |value, step| match (step, value) {
+            (Segment::Index(index), Value::Array(items)) => items.get_mut(*index),
+            (_, value) => value.get_mut(&*step.name()),
+        })
 }
 
 impl Segment {

@@ -113,7 +113,7 @@ pub trait Strategy: Send + Sync {
 
     /// The fields in which two objects differ in meaning. The default compares the JSON.
     fn differences(&self, left: &Value, right: &Value) -> Vec<FieldPath> {
-        schema::ANY_OBJECT.differences(left, right)
+        schema::ANY_OBJECT.differences(left, right, FieldPath::root())
     }
 
     /// The fields whose change makes the kind's controller replace Pods.

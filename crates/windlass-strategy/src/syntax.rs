@@ -7,6 +7,10 @@ use windlass_object::{is_label_key, is_label_value};
 pub(crate) struct Syntax(fn(&str) -> bool, &'static str);
 
 impl Syntax {
+    pub(crate) const fn new(allows: fn(&str) -> bool, description: &'static str) -> Self {
+        Self(allows, description)
+    }
+
     pub(crate) fn allows(self, text: &str) -> bool {
         self.0(text)
     }
@@ -61,7 +65,73 @@ pub(crate) const LABEL_VALUE: Syntax = Syntax(
     "a label value must be at most 63 letters, digits and inner '-', '_' or '.'",
 );
 
-fn is_dns_word(text: &str) -> bool {
+pub(crate) const PORT_NAME: Syntax = Syntax(
+    |text| {
+        text.len() <= 15
+            && is_dns_word(text)
+            && !text.contains("--")
+            && text.contains(|c: char| c.is_ascii_lowercase())
+    },
+    "must be at most 15 lower-case letters, digits and single inner '-', with at least one letter",
+);
+
+pub(crate) const VARIABLE_NAME: Syntax = Syntax(
+    |text| {
+        text.bytes()
+            .all(|byte| matches!(byte, b' '..=b'~') && byte != b'=')
+    },
+    "must be printable ASCII without '='",
+);
+
+/// A key of a ConfigMap or a Secret.
+pub(crate) const DATA_KEY: Syntax = Syntax(
+    |text| {
+        text.len() <= 253
+            && text != "."
+            && !text.starts_with("..")
+            && text
+                .chars()
+                .all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
+    },
+    "must be at most 253 letters, digits, '-', '_' or '.', and neither be '.' nor start with '..'",
+);
+
+pub(crate) const HEADER_NAME: Syntax = Syntax(
+    |text| !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || c == '-'),
+    "a header's name must be letters, digits and '-'",
+);
+
+pub(crate) const SYSCTL_NAME: Syntax = Syntax(
+    |text| text.len() <= 253 && text.split(['.', '/']).all(|part| is_word(part, "-_")),
+    "must be at most 253 characters: lower-case words, joined by '.' or '/'",
+);
+
+pub(crate) const SEARCH_DOMAIN: Syntax = Syntax(
+    |text| {
+        let domain = text.strip_suffix('.').unwrap_or(text);
+        let is_label = |label: &str| is_word(label.strip_prefix('_').unwrap_or(label), "-_");
+        text == "." || domain.len() <= 253 && domain.split('.').all(is_label)
+    },
+    "must be '.' or a domain: at most 253 lower-case letters, digits and inner '-', '_' or '.'",
+);
+
+pub(crate) const NO_BACKSTEPS: Syntax = Syntax(
+    |text| !text.split('/').any(|part| part == ".."),
+    "must not contain '..'",
+);
+
+pub(crate) const DESCENDING_PATH: Syntax = Syntax(
+    |text| !text.starts_with('/') && NO_BACKSTEPS.allows(text),
+    "must be a relative path without '..'",
+);
+
+/// The kubelet keeps names that start with two dots for itself.
+pub(crate) const FILE_IN_VOLUME: Syntax = Syntax(
+    |text| DESCENDING_PATH.allows(text) && !text.starts_with(".."),
+    "must be a relative path that neither contains the step '..' nor starts with '..'",
+);
+
+pub(crate) fn is_dns_word(text: &str) -> bool {
     is_word(text, "-")
 }
 

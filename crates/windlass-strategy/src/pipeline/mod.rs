@@ -65,7 +65,7 @@ impl Accepted {
 pub(crate) fn decode(strategy: &dyn Strategy, mut object: Value) -> Result<Value, Rejection> {
     check_nesting(strategy, &object)?;
     match schema::ANY_OBJECT
-        .decode(&mut object)
+        .decode(&mut object, &FieldPath::root())
         .and_then(|()| strategy.normalize(&mut object))
     {
         Ok(()) => Ok(object),

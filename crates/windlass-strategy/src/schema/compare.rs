@@ -5,13 +5,18 @@ use std::collections::BTreeSet;
 use serde_json::Value;
 
 use super::{Shape, Type};
-use crate::FieldPath;
+use crate::{FieldPath, Quantity};
 
 impl Shape {
     /// The innermost fields that differ. A list whose length changed counts as one.
-    pub(crate) fn differences(&'static self, left: &Value, right: &Value) -> Vec<FieldPath> {
+    pub(crate) fn differences(
+        &'static self,
+        left: &Value,
+        right: &Value,
+        path: FieldPath,
+    ) -> Vec<FieldPath> {
         let mut found = Vec::new();
-        Type::Struct(self).compare(left, right, FieldPath::root(), &mut found);
+        Type::Struct(self).compare(left, right, path, &mut found);
         found
     }
 }
@@ -20,6 +25,7 @@ impl Type {
     fn compare(self, left: &Value, right: &Value, path: FieldPath, found: &mut Vec<FieldPath>) {
         match (self, left, right) {
             _ if left == right => {}
+            (Self::Quantity | Self::Amount, ..) if same_quantity(left, right) => {}
             (_, Value::Array(left), Value::Array(right)) if left.len() == right.len() => {
                 let item_type = if let Self::List(item_type) = self {
                     *item_type
@@ -61,4 +67,8 @@ impl Type {
             _ => (Self::Opaque, path.child(name.to_owned())),
         }
     }
+}
+
+fn same_quantity(left: &Value, right: &Value) -> bool {
+    Quantity::from_json(left).is_ok_and(|left| Quantity::from_json(right) == Ok(left))
 }

@@ -4,13 +4,20 @@ use jiff::Timestamp;
 use serde_json::Value;
 
 use super::{Presence, Shape, Type};
-use crate::{FieldError, FieldPath, Reason, json};
+use crate::{FieldError, FieldPath, Quantity, Reason, json};
+
+/// The power of ten to which amounts of resources are rounded up.
+const MILLI: i64 = -3;
 
 impl Shape {
-    /// Normalizes `value` in place. Fields that the shape does not list stay as they are.
-    pub(crate) fn decode(&'static self, value: &mut Value) -> Result<(), Vec<FieldError>> {
+    /// Normalizes `value`, which lies at `path`. Fields that the shape does not list stay as they are.
+    pub(crate) fn decode(
+        &'static self,
+        value: &mut Value,
+        path: &FieldPath,
+    ) -> Result<(), Vec<FieldError>> {
         let mut errors = Vec::new();
-        Type::Struct(self).decode(value, &FieldPath::root(), &mut errors);
+        Type::Struct(self).decode(value, path, &mut errors);
         if errors.is_empty() {
             Ok(())
         } else {
@@ -19,7 +26,7 @@ impl Shape {
     }
 
     fn decode_members(&self, object: &mut Value, path: &FieldPath, errors: &mut Vec<FieldError>) {
-        for member in self.members {
+        for member in self.members() {
             let sent = json::remove(object, &[member.name]).filter(|value| !value.is_null());
             let decoded = sent
                 .or_else(|| (member.presence == Presence::Always).then_some(Value::Null))
@@ -32,9 +39,12 @@ impl Shape {
             let kept = decoded.filter(|value| {
                 member.presence != Presence::OmitZero || *value != member.ty.zero()
             });
-            if let Some(value) = kept {
+            if let Some(value) = kept.or_else(|| member.default.map(Value::from)) {
                 json::set(object, &[member.name], value);
             }
+        }
+        for finish in self.layers().filter_map(|layer| layer.finish) {
+            finish(object);
         }
     }
 }
@@ -66,16 +76,30 @@ impl Type {
     }
 
     fn decode_scalar(self, value: &mut Value) -> Result<(), String> {
+        let is_int32 = value
+            .as_i64()
+            .is_some_and(|number| i32::try_from(number).is_ok());
         let (fits, expected) = match self {
             Self::Text => (value.is_string(), "a string"),
             Self::Bool => (value.is_boolean(), "true or false"),
+            Self::Int32 => (is_int32, "a 32-bit integer"),
             Self::Int64 => (value.is_i64(), "a 64-bit integer"),
+            Self::IntOrText => (
+                is_int32 || value.is_string(),
+                "a 32-bit integer or a string",
+            ),
             Self::Time => {
-                let time = parse_time(json::text(value));
-                (
-                    time.map(|time| *value = format_time(time).into()).is_some(),
-                    "an RFC 3339 time",
-                )
+                let time = parse_time(json::text(value)).ok_or("must be an RFC 3339 time")?;
+                *value = format_time(time).into();
+                return Ok(());
+            }
+            Self::Quantity | Self::Amount => {
+                let mut quantity = Quantity::from_json(value).map_err(|error| error.to_string())?;
+                if matches!(self, Self::Amount) {
+                    quantity.round_up(MILLI);
+                }
+                *value = quantity.to_string().into();
+                return Ok(());
             }
             Self::Opaque => (true, "any value"),
             Self::List(_) => (false, "a list"),

@@ -36,3 +36,18 @@ static OWNER_REFERENCE: Shape = Shape::new(&[
     optional("controller", Bool),
     optional("blockOwnerDeletion", Bool),
 ]);
+
+pub(super) static LABEL_SELECTOR: Shape = Shape::new(&[
+    omit_zero("matchLabels", Map(&Text)),
+    omit_zero("matchExpressions", List(&Struct(&REQUIREMENT))),
+]);
+
+/// One expression of a label selector or a node selector.
+pub(super) static REQUIREMENT: Shape = Shape::new(&[
+    always("key", Text),
+    always("operator", Text),
+    omit_zero("values", List(&Text)),
+]);
+
+/// A reference to an object of the same namespace.
+pub(super) static LOCAL_REFERENCE: Shape = Shape::new(&[omit_zero("name", Text)]);

@@ -4,20 +4,33 @@
 //! and adds others. Each [`Member`] records which, so that a decoded object is the stored one.
 
 mod compare;
+pub(crate) mod container;
+pub(crate) mod daemon_set;
 mod decode;
+mod image;
 mod meta;
+pub(crate) mod pod;
+mod storage_drivers;
+pub(crate) mod volume;
 
 use serde_json::Value;
 
 pub(crate) use decode::format_time;
 pub(crate) use meta::ANY_OBJECT;
 
+use crate::{FieldPath, json};
+
 #[derive(Clone, Copy)]
 pub(crate) enum Type {
     Text,
     Bool,
+    Int32,
     Int64,
+    IntOrText,
     Time,
+    Quantity,
+    /// A quantity in a list of resources, which is rounded up to a thousandth.
+    Amount,
     /// Any JSON, compared exactly.
     Opaque,
     List(&'static Type),
@@ -28,12 +41,16 @@ pub(crate) enum Type {
 /// The known fields of a struct.
 pub(crate) struct Shape {
     members: &'static [Member],
+    base: Option<&'static Shape>,
+    /// Defaults that depend on other fields.
+    finish: Option<fn(&mut Value)>,
 }
 
 struct Member {
     name: &'static str,
     ty: Type,
     presence: Presence,
+    default: Option<Literal>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -43,13 +60,59 @@ enum Presence {
     Always,
 }
 
+#[derive(Clone, Copy)]
+enum Literal {
+    Text(&'static str),
+    Int(i64),
+}
+
 impl Shape {
     const fn new(members: &'static [Member]) -> Self {
-        Self { members }
+        Self {
+            members,
+            base: None,
+            finish: None,
+        }
+    }
+
+    /// Adds the members and defaults of `base`, which has no base of its own.
+    const fn extending(self, base: &'static Self) -> Self {
+        Self {
+            base: Some(base),
+            ..self
+        }
+    }
+
+    const fn finished_by(self, finish: fn(&mut Value)) -> Self {
+        Self {
+            finish: Some(finish),
+            ..self
+        }
+    }
+
+    fn layers(&self) -> impl Iterator<Item = &Self> {
+        self.base.into_iter().chain([self])
+    }
+
+    fn members(&self) -> impl Iterator<Item = &Member> {
+        self.layers().flat_map(|layer| layer.members)
     }
 
     fn member(&self, name: &str) -> Option<&Member> {
-        self.members.iter().find(|member| member.name == name)
+        self.members().find(|member| member.name == name)
+    }
+
+    /// Whether `value` holds a struct that 1.34 does not know. Where one of several structs must
+    /// be chosen, such as a probe's handler, it may be a newer choice.
+    pub(crate) fn has_newer_choice(&self, value: &Value) -> bool {
+        json::entries(value).any(|(name, inner)| inner.is_object() && self.member(name).is_none())
+    }
+
+    /// The fields of a decoded value that 1.34 does not have.
+    pub(crate) fn unknown_fields(&'static self, value: &Value) -> Vec<FieldPath> {
+        let mut found = Vec::new();
+        Type::Struct(self).find_unknown(value, &FieldPath::root(), &mut found);
+        found
     }
 }
 
@@ -59,6 +122,7 @@ const fn omit_zero(name: &'static str, ty: Type) -> Member {
         name,
         ty,
         presence: Presence::OmitZero,
+        default: None,
     }
 }
 
@@ -78,15 +142,65 @@ const fn always(name: &'static str, ty: Type) -> Member {
     }
 }
 
+impl Member {
+    /// The value of the field when it would be left out.
+    const fn or_text(self, text: &'static str) -> Self {
+        Self {
+            default: Some(Literal::Text(text)),
+            ..self
+        }
+    }
+
+    const fn or_int(self, number: i64) -> Self {
+        Self {
+            default: Some(Literal::Int(number)),
+            ..self
+        }
+    }
+}
+
+impl From<Literal> for Value {
+    fn from(literal: Literal) -> Self {
+        match literal {
+            Literal::Text(text) => text.into(),
+            Literal::Int(number) => number.into(),
+        }
+    }
+}
+
 impl Type {
     fn zero(self) -> Value {
         match self {
             Self::Text => "".into(),
             Self::Bool => false.into(),
-            Self::Int64 => 0.into(),
+            Self::Int32 | Self::Int64 | Self::IntOrText => 0.into(),
+            Self::Quantity | Self::Amount => "0".into(),
             Self::Time | Self::Opaque => Value::Null,
             Self::List(_) => Value::Array(Vec::new()),
             Self::Map(_) | Self::Struct(_) => Value::Object(serde_json::Map::new()),
+        }
+    }
+
+    fn find_unknown(self, value: &Value, path: &FieldPath, found: &mut Vec<FieldPath>) {
+        match self {
+            Self::List(item_type @ Self::Struct(_)) => {
+                for (index, item) in json::items(value).iter().enumerate() {
+                    item_type.find_unknown(item, &path.index(index), found);
+                }
+            }
+            Self::Struct(shape) => {
+                for (name, inner) in json::entries(value) {
+                    match shape.member(name) {
+                        Some(member) => {
+                            member
+                                .ty
+                                .find_unknown(inner, &path.child(member.name), found)
+                        }
+                        None => found.push(path.child(name.to_owned())),
+                    }
+                }
+            }
+            _ => {}
         }
     }
 }
