@@ -1,6 +1,8 @@
 //! How long a failed key waits.
 
 mod bucket;
+#[cfg(test)]
+mod tests;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};

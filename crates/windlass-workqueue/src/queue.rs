@@ -1,5 +1,10 @@
 //! The driver: a lock, a clock and wake-ups around the state machine.
 
+#[cfg(test)]
+mod interleavings;
+#[cfg(test)]
+mod simulated;
+
 use std::fmt;
 use std::hash::{BuildHasher, Hash};
 use std::pin::pin;
@@ -7,10 +12,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use hashbrown::DefaultHashBuilder;
-use parking_lot::Mutex;
-use tokio::sync::Notify;
-use tokio::time::{Instant, timeout};
+#[cfg(not(test))]
+use {
+    parking_lot::Mutex,
+    tokio::sync::Notify,
+    tokio::time::{Instant, timeout, timeout_at},
+};
 
+#[cfg(test)]
+use self::simulated::{Instant, Mutex, Notify, timeout, timeout_at};
 use crate::state::{State, Verdict};
 use crate::table::SlotId;
 use crate::{Closed, DrainError, Exponential, Item, KeyStatus, Observer, Priority, RateLimiter};
@@ -91,7 +101,7 @@ impl<K: Hash + Eq + Clone + 'static> Queue<K> {
             match (taken, deadline) {
                 (Some(taken), _) => return Some(Item::new(self.clone(), taken)),
                 _ if exhausted => return None,
-                (None, Some(deadline)) => timeout(deadline, woken).await.unwrap_or(()),
+                (None, Some(deadline)) => timeout_at(deadline.into(), woken).await.unwrap_or(()),
                 (None, None) => woken.await,
             }
         }
@@ -178,11 +188,11 @@ impl<K: Hash + Eq + Clone + 'static> Queue<K> {
         if clock == Clock::Read || state.needs_time() {
             state.advance(Instant::now().into_std());
         }
-        let (ready, deadline) = (state.ready(), state.next_deadline());
+        let (ready, deadline) = (state.ready(), state.next_due());
         let result = step(&mut state);
         let more_ready = state.ready() > ready;
         let sooner = state
-            .next_deadline()
+            .next_due()
             .is_some_and(|new| deadline.is_none_or(|old| new < old));
         let (is_exhausted, is_settled) = (state.is_exhausted(), state.is_settled());
         drop(state);

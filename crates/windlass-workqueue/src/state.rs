@@ -2,6 +2,10 @@
 
 mod entry;
 mod lines;
+#[cfg(test)]
+mod model;
+#[cfg(test)]
+mod tests;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -226,9 +230,14 @@ impl<K: Eq + Clone + 'static> State<K> {
         self.dropped
     }
 
-    /// How long until `advance` has something to do.
-    pub(crate) fn next_deadline(&self) -> Option<Duration> {
-        self.timers.next_due().map(|due| due.since(self.now))
+    /// When `advance` next has something to do.
+    pub(crate) fn next_due(&self) -> Option<Time> {
+        self.timers.next_due()
+    }
+
+    /// The same on the caller's clock.
+    pub(crate) fn next_deadline(&self) -> Option<Instant> {
+        self.epoch.checked_add(self.next_due()?.elapsed())
     }
 
     /// No key will be handed out again.
