@@ -104,7 +104,7 @@ impl Model {
         }
         let (cause, due) = match verdict {
             _ if work.void => return,
-            Verdict::Done => return drop(self.backoffs.remove(&key)),
+            Verdict::Done => return self.backoffs.retain(|other, _| *other != key),
             _ if self.closed => return self.dropped.delayed += usize::from(work.rerun.is_none()),
             Verdict::AgainAfter(delay) => {
                 self.totals.delayed += 1;
