@@ -58,6 +58,8 @@ mod keep;
 pub mod manifest;
 mod owner;
 mod reference;
+#[cfg(test)]
+mod tests;
 pub mod yaml;
 
 pub use annotation::{OWNER_ANNOTATION, OWNER_KIND_ANNOTATION, annotated_owner};

@@ -6,11 +6,15 @@
 //!
 //! Input is refused past 64 MiB, 120 levels of nesting, or 5 million nodes in a document.
 
+use std::{panic::resume_unwind, thread};
+
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::Value;
 use serde_saphyr::{Budget, DuplicateKeyPolicy, Options, SerializerOptions};
 
 const MAX_BYTES: usize = 64 << 20;
+/// The parser recurses, and an unoptimized build overflows a default stack within the depth limit.
+const PARSER_STACK_BYTES: usize = 16 << 20;
 
 /// Names a line and column, and shows no excerpt: the text may hold Secrets.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -18,30 +22,32 @@ const MAX_BYTES: usize = 64 << 20;
 pub struct Error(String);
 
 /// Reads a stream of documents, and drops the empty ones.
-pub fn documents(mut bytes: &[u8]) -> Result<Vec<Value>, Error> {
-    check_size(bytes)?;
-    let mut documents = Vec::new();
-    for document in serde_saphyr::read_with_options::<_, Value>(&mut bytes, options()) {
-        let mut document = document.map_err(|error| Error(error.to_string()))?;
-        make_whole_numbers_integers(&mut document);
-        if !document.is_null() {
-            documents.push(document);
+pub fn documents(bytes: &[u8]) -> Result<Vec<Value>, Error> {
+    parse(bytes, |mut bytes| {
+        let mut documents = Vec::new();
+        for document in serde_saphyr::read_with_options::<_, Value>(&mut bytes, options()) {
+            let mut document = document.map_err(|error| Error(error.to_string()))?;
+            make_whole_numbers_integers(&mut document);
+            if !document.is_null() {
+                documents.push(document);
+            }
         }
-    }
-    Ok(documents)
+        Ok(documents)
+    })
 }
 
 /// Reads one document into a type. A scalar that the type takes as a string keeps its spelling:
 /// `1.10` stays `1.10`. An error names the path of the field.
-pub fn document<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Error> {
-    check_size(bytes)?;
-    let mut track = serde_path_to_error::Track::new();
-    serde_saphyr::with_deserializer_from_reader_with_options(bytes, options(), |reader| {
-        T::deserialize(serde_path_to_error::Deserializer::new(reader, &mut track))
-    })
-    .map_err(|error| match track.path() {
-        path if path.iter().next().is_none() => Error(error.to_string()),
-        path => Error(format!("{path}: {error}")),
+pub fn document<T: DeserializeOwned + Send>(bytes: &[u8]) -> Result<T, Error> {
+    parse(bytes, |bytes| {
+        let mut track = serde_path_to_error::Track::new();
+        serde_saphyr::with_deserializer_from_reader_with_options(bytes, options(), |reader| {
+            T::deserialize(serde_path_to_error::Deserializer::new(reader, &mut track))
+        })
+        .map_err(|error| match track.path() {
+            path if path.iter().next().is_none() => Error(error.to_string()),
+            path => Error(format!("{path}: {error}")),
+        })
     })
 }
 
@@ -50,16 +56,36 @@ pub fn to_string(value: &impl Serialize) -> Result<String, Error> {
     let mut options = SerializerOptions::default();
     // Folding long lines would make manifests hard to search and to compare.
     options.folded_wrap_chars = usize::MAX;
+    // Kubernetes refuses a block scalar that starts with a tab, although YAML allows it.
+    options.prefer_block_scalars =
+        !serde_json::to_value(value).is_ok_and(|json| has_leading_tab(&json));
     serde_saphyr::to_string_with_options(value, options).map_err(|error| Error(error.to_string()))
 }
 
-fn check_size(bytes: &[u8]) -> Result<(), Error> {
-    match bytes.len() {
-        0..=MAX_BYTES => Ok(()),
-        size => Err(Error(format!(
-            "the YAML has {size} bytes, and the limit is {MAX_BYTES}"
-        ))),
+fn has_leading_tab(value: &Value) -> bool {
+    match value {
+        Value::Array(items) => items.iter().any(has_leading_tab),
+        Value::Object(fields) => fields.values().any(has_leading_tab),
+        Value::String(text) => text.trim_start_matches([' ', '\n']).starts_with('\t'),
+        _ => false,
     }
+}
+
+fn parse<T: Send>(bytes: &[u8], read: fn(&[u8]) -> Result<T, Error>) -> Result<T, Error> {
+    if bytes.len() > MAX_BYTES {
+        return Err(Error(format!(
+            "the YAML has {} bytes, and the limit is {MAX_BYTES}",
+            bytes.len()
+        )));
+    }
+    thread::scope(|scope| {
+        let parser = thread::Builder::new()
+            .stack_size(PARSER_STACK_BYTES)
+            .spawn_scoped(scope, || read(bytes));
+        let parser =
+            parser.map_err(|error| Error(format!("cannot start the YAML parser: {error}")))?;
+        parser.join().unwrap_or_else(|panic| resume_unwind(panic))
+    })
 }
 
 fn options() -> Options {

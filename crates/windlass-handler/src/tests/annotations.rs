@@ -118,10 +118,8 @@ fn an_update_wakes_old_and_new_owners_once_each() {
         keys(&handler(), Event::update(owned("a"), owned("/a"))),
         ["a"]
     );
-    assert_eq!(
-        keys(&handler(), Event::update(owned("a/b/c"), owned("n/b"))),
-        ["n/b"]
-    );
+    let mended = Event::update(owned("a/b/c"), owned("n/b"));
+    assert!(logs_of(|| assert_eq!(keys(&handler(), mended), ["n/b"])).contains("a/b/c"));
 }
 
 #[test]

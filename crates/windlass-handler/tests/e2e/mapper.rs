@@ -64,7 +64,7 @@ async fn two_requests_map_every_built_in_kind_and_back() {
 
 #[tokio::test]
 async fn unaggregated_discovery_gives_the_same_mappings() {
-    let (plane, _, aggregated) = setup().await;
+    let (plane, _other_proxy, aggregated) = setup().await;
     let proxy = plane.proxy().unwrap();
     // Without the Accept header of aggregated discovery, the server answers as an old one does.
     for index in ["/api", "/apis"] {
@@ -92,7 +92,7 @@ async fn unaggregated_discovery_gives_the_same_mappings() {
 
 #[tokio::test]
 async fn a_new_version_of_a_known_group_is_found() {
-    let (plane, _, mapper) = setup().await;
+    let (plane, _proxy, mapper) = setup().await;
     let group = "versions.example.com";
     plane
         .install_crds([crd(group, "Old", &[("v1", true)])])

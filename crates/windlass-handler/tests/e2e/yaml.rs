@@ -66,7 +66,9 @@ async fn kubectl_reads_back_what_was_written() {
         "a\n---\nb\n",
         "\n a\n\n",
         " a\nb",
-        "\ta\nb",
+        "a\n\tb\n",
+        "\n\n",
+        " \na",
         "a\r\nb",
         "a \nb",
         "\n",
@@ -74,6 +76,15 @@ async fn kubectl_reads_back_what_was_written() {
     ];
     let long = "word ".repeat(300);
     let strings: Vec<_> = words.chain(texts).chain([&*long]).collect();
+    check_written(&strings).await;
+}
+
+#[tokio::test]
+async fn kubectl_reads_back_text_that_starts_with_a_tab() {
+    check_written(&["\n\ta\nb"]).await;
+}
+
+async fn check_written(strings: &[&str]) {
     let spec = json!({"values": strings, "keys": Value::from_iter(strings.iter().map(|text| (*text, *text)))});
     let object = json!({"apiVersion": "example.com/v1", "kind": "Thing", "metadata": {"name": "a"}, "spec": spec});
     assert_eq!(
