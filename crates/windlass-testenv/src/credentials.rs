@@ -49,7 +49,14 @@ impl Credentials {
 
     pub(crate) fn tls_server(&self) -> Result<ServerConfig> {
         let key = PrivateKeyDer::Pkcs8(self.server.signing_key.serialize_der().into());
-        ServerConfig::builder()
+        #[expect(
+            deprecated,
+            reason = "tests on loopback need no post-quantum key exchange"
+        )]
+        let provider = rustls::crypto::ring::default_provider();
+        ServerConfig::builder_with_provider(provider.into())
+            .with_safe_default_protocol_versions()
+            .context("cannot set up TLS")?
             .with_no_client_auth()
             .with_single_cert(vec![self.server.cert.der().clone()], key)
             .context("cannot set up TLS")
