@@ -1,0 +1,137 @@
+use std::collections::HashMap;
+use std::fmt;
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::net::TcpListener;
+use tokio::task::JoinSet;
+use tokio_util::sync::CancellationToken;
+
+use crate::certificate::{Certificate, Files};
+use crate::connection::Site;
+use crate::hook::Phase;
+use crate::{Error, Hook};
+
+/// Further connections wait in the kernel's queue.
+const MAX_CONNECTIONS: usize = 512;
+
+/// An HTTPS server of [`Hook`]s, bound to its port.
+pub struct Server {
+    listener: TcpListener,
+    address: SocketAddr,
+    site: Site,
+}
+
+impl Server {
+    /// A server whose certificate chain and private key are in these PEM files.
+    pub fn builder(certificate: impl Into<PathBuf>, key: impl Into<PathBuf>) -> ServerBuilder {
+        ServerBuilder {
+            files: Files {
+                certificate: certificate.into(),
+                key: key.into(),
+            },
+            hooks: Vec::new(),
+            client_timeout: Duration::from_secs(10),
+        }
+    }
+
+    /// The address that it listens on.
+    pub fn local_addr(&self) -> SocketAddr {
+        self.address
+    }
+
+    /// Tells `observer` the path, the HTTP status and the duration of each request to a hook.
+    pub fn observe(&mut self, observer: impl Fn(&str, u16, Duration) + Send + Sync + 'static) {
+        self.site.observers.push(Box::new(observer));
+    }
+
+    /// Serves until `shutdown` is cancelled, and then finishes the requests that have begun.
+    /// Dropping the future closes every connection at once.
+    pub async fn run(self, shutdown: CancellationToken) {
+        let site = Arc::new(self.site);
+        let mut connections = JoinSet::new();
+        loop {
+            tokio::select! {
+                () = shutdown.cancelled() => break,
+                Some(_) = connections.join_next() => {}
+                accepted = self.listener.accept(), if connections.len() < MAX_CONNECTIONS => {
+                    match accepted {
+                        Ok((stream, _)) => {
+                            connections.spawn(site.clone().serve(stream, shutdown.clone()));
+                        }
+                        Err(error) => {
+                            // Most likely out of descriptors, until some connection ends.
+                            tracing::warn!(%error, "cannot accept a webhook connection");
+                            tokio::time::sleep(Duration::from_millis(100)).await;
+                        }
+                    }
+                }
+            }
+        }
+        drop(self.listener);
+        while connections.join_next().await.is_some() {}
+    }
+}
+
+impl fmt::Debug for Server {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Server")
+            .field("address", &self.address)
+            .field("paths", &self.site.routes.keys())
+            .finish_non_exhaustive()
+    }
+}
+
+/// Settings for a [`Server`].
+#[derive(Debug)]
+#[must_use]
+pub struct ServerBuilder {
+    files: Files,
+    hooks: Vec<Hook>,
+    client_timeout: Duration,
+}
+
+impl ServerBuilder {
+    /// Serves `hook`, at the paths that [`Configuration`](crate::Configuration) gives it.
+    pub fn hook(mut self, hook: Hook) -> Self {
+        self.hooks.push(hook);
+        self
+    }
+
+    /// How long a client has to begin its first request, and to send each body: 10 s by default.
+    pub fn client_timeout(mut self, timeout: Duration) -> Self {
+        self.client_timeout = timeout;
+        self
+    }
+
+    /// Reads the certificate and binds the port.
+    ///
+    /// # Errors
+    /// An unusable certificate, key or address, or two hooks for one resource.
+    pub async fn bind(self, address: SocketAddr) -> Result<Server, Error> {
+        let mut routes = HashMap::new();
+        for hook in self.hooks {
+            for phase in [Phase::Mutate, Phase::Validate] {
+                let path = hook.path(phase);
+                if routes.insert(path.clone(), (hook.clone(), phase)).is_some() {
+                    return Err(Error::DuplicateHook(path));
+                }
+            }
+        }
+        let certificate = Certificate::load(self.files).await?;
+        let failed = |source| Error::Bind { address, source };
+        let listener = TcpListener::bind(address).await.map_err(failed)?;
+        Ok(Server {
+            address: listener.local_addr().map_err(failed)?,
+            listener,
+            site: Site {
+                certificate,
+                routes,
+                observers: Vec::new(),
+                client_timeout: self.client_timeout,
+            },
+        })
+    }
+}
