@@ -1,0 +1,271 @@
+use std::{
+    collections::{BTreeSet, HashMap},
+    fmt,
+    sync::{Arc, Weak},
+    time::Duration,
+};
+
+use http::Method;
+use kube::Client;
+use parking_lot::Mutex;
+use serde_json::Value;
+use windlass_object::{GroupKind, Gvk, ObjectId};
+use windlass_restmapper::{Mapper, Mapping};
+
+use crate::{
+    Detail, Error, Object, Query, View, WatchStats, Writer,
+    error::Cause,
+    informer::{Informer, Reach, Source},
+    list::List,
+    object::{Raw, Strip},
+    request::Request,
+    write::resolve,
+};
+
+const DEFAULT_RESYNC: Duration = Duration::from_secs(10 * 60 * 60);
+/// The server sends a bookmark about once a minute.
+const DEFAULT_IDLE_TIMEOUT: Duration = Duration::from_secs(90);
+const SHORTEST_IDLE_TIMEOUT: Duration = Duration::from_secs(1);
+
+/// Starts and shares watches, and makes [`Writer`]s. Clones share everything.
+#[derive(Clone)]
+pub struct Cache(Arc<Shared>);
+
+struct Shared {
+    upstream: Arc<Upstream>,
+    namespaces: BTreeSet<String>,
+    informers: Mutex<HashMap<Source, Weak<Informer>>>,
+}
+
+/// What informers need of the cache.
+pub(crate) struct Upstream {
+    pub(crate) client: Client,
+    pub(crate) mapper: Mapper,
+    pub(crate) resync: Duration,
+    pub(crate) idle_timeout: Duration,
+    pub(crate) strip: Option<Strip>,
+}
+
+/// The settings of a [`Cache`].
+#[must_use]
+pub struct CacheBuilder {
+    upstream: Upstream,
+    namespaces: BTreeSet<String>,
+}
+
+impl Cache {
+    /// A cache with the default settings. It makes no request until something is watched.
+    pub fn new(client: Client) -> Self {
+        Self::builder(client).build()
+    }
+
+    /// Starts from the default settings.
+    pub fn builder(client: Client) -> CacheBuilder {
+        CacheBuilder {
+            upstream: Upstream {
+                mapper: Mapper::new(client.clone()),
+                client,
+                resync: DEFAULT_RESYNC,
+                idle_timeout: DEFAULT_IDLE_TIMEOUT,
+                strip: None,
+            },
+            namespaces: BTreeSet::new(),
+        }
+    }
+
+    /// The client that it uses.
+    pub fn client(&self) -> &Client {
+        &self.0.upstream.client
+    }
+
+    /// The mapper that it uses.
+    pub fn mapper(&self) -> &Mapper {
+        &self.0.upstream.mapper
+    }
+
+    /// Starts watching, or joins the watches that already have this kind, namespace and selector.
+    /// Asking for more [`Detail`] than a running watch has makes it list again.
+    ///
+    /// # Panics
+    ///
+    /// Outside a tokio runtime.
+    pub fn watch(&self, query: Query) -> View {
+        let mut running = self.0.informers.lock();
+        running.retain(|_, informer| informer.strong_count() > 0);
+        let join = |reach| {
+            let filter = query.filter.clone();
+            let source = Source { filter, reach };
+            if let Some(informer) = running.get(&source).and_then(Weak::upgrade) {
+                (informer.feed).update(|state| state.wanted = state.wanted.max(query.detail));
+                informer.feed.poke();
+                return informer;
+            }
+            let upstream = Arc::clone(&self.0.upstream);
+            let informer = Arc::new(Informer::start(upstream, source.clone(), query.detail));
+            running.insert(source, Arc::downgrade(&informer));
+            informer
+        };
+        let informers = self.reaches(&query).into_iter().map(join).collect();
+        View::new(query.filter.gvk, query.detail, informers)
+    }
+
+    /// One entry for each running watch.
+    pub fn stats(&self) -> Vec<WatchStats> {
+        let informers = self.informers(|_| true);
+        informers.iter().filter_map(|i| i.feed.stats()).collect()
+    }
+
+    /// A writer under this field manager. For read-your-writes, see [`Ledger`](crate::Ledger).
+    pub fn writer(&self, field_manager: &str) -> Writer {
+        Writer::new(self.clone(), field_manager)
+    }
+
+    /// Reads one whole object from the server, `managedFields` included.
+    pub async fn read_live(&self, id: &ObjectId) -> Result<Option<Object>, Error> {
+        let read = async {
+            let (mapping, id) = resolve(self.mapper(), id).await?;
+            let path = mapping.path(id.key().namespace(), Some(id.key().name()));
+            match Request::new(Method::GET, path).fetch(self.client()).await {
+                Ok(reply) => Object::from_reply(id.gvk(), &reply.body).map(Some),
+                Err(cause) => match self.explain(id.gvk(), cause).await {
+                    cause if cause.code() == Some(404) => Ok(None),
+                    cause => Err(cause),
+                },
+            }
+        };
+        (read.await).map_err(|cause: Cause| cause.during(format_args!("get {id}")))
+    }
+
+    /// Lists from the server, in pages. Objects are whole, `managedFields` included, unless the
+    /// query asks for [`Detail::Metadata`].
+    pub async fn list_live(&self, query: &Query) -> Result<Vec<Object>, Error> {
+        let gvk = query.gvk();
+        let mapping = (self.mapper().mapping(gvk).await)
+            .map_err(|error| Cause::from(error).during(format_args!("list {gvk}")))?;
+        let mut objects = Vec::new();
+        for reach in self.reaches(query) {
+            match self.list_within(&reach, query, &mapping).await {
+                Ok(more) => objects.extend(more),
+                Err(cause) => {
+                    let cause = self.explain(gvk, cause).await;
+                    return Err(cause.during(reach.operation("list", &mapping)));
+                }
+            }
+        }
+        Ok(objects)
+    }
+
+    async fn list_within(
+        &self,
+        reach: &Reach,
+        query: &Query,
+        mapping: &Mapping,
+    ) -> Result<Vec<Object>, Cause> {
+        let Some(path) = reach.path(mapping) else {
+            return Ok(Vec::new());
+        };
+        let list = List {
+            client: self.client(),
+            path: &path,
+            filter: &query.filter,
+            detail: match query.detail {
+                Detail::Metadata => Detail::Metadata,
+                _ => Detail::ManagedFields,
+            },
+        };
+        let keep = |raw: &Raw<'_>| Object::live(query.gvk(), raw, list.detail);
+        Ok(list.run(keep).await?.items)
+    }
+
+    /// A 404 that names no object is about the resource, so the kind may be gone.
+    pub(crate) async fn explain(&self, gvk: &Gvk, cause: Cause) -> Cause {
+        let details = cause.status().and_then(|status| status.details.as_ref());
+        if cause.code() == Some(404) && details.is_none_or(|details| details.name.is_empty()) {
+            self.mapper().invalidate(gvk);
+            if let Err(error) = self.mapper().mapping(gvk).await {
+                return error.into();
+            }
+        }
+        cause.without_secrets_of(gvk)
+    }
+
+    /// The running informers that could see an object of this kind in this namespace.
+    pub(crate) fn informers_of(
+        &self,
+        kind: &GroupKind,
+        namespace: Option<&str>,
+    ) -> Vec<Arc<Informer>> {
+        self.informers(|s| s.filter.gvk.group_kind() == kind && s.reach.covers(namespace))
+    }
+
+    fn informers(&self, wanted: impl Fn(&Source) -> bool) -> Vec<Arc<Informer>> {
+        let running = self.0.informers.lock();
+        let found = running.iter().filter(|(source, _)| wanted(source));
+        found.filter_map(|(_, weak)| weak.upgrade()).collect()
+    }
+
+    fn reaches(&self, query: &Query) -> Vec<Reach> {
+        let chosen = [&query.namespaces, &self.0.namespaces];
+        let mut reaches = vec![Reach::Cluster];
+        match chosen.into_iter().find(|names| !names.is_empty()) {
+            Some(names) => reaches.extend(names.iter().cloned().map(Reach::Namespace)),
+            None => reaches.push(Reach::AllNamespaces),
+        }
+        reaches
+    }
+}
+
+impl CacheBuilder {
+    /// Shares this mapper instead of making one.
+    pub fn mapper(mut self, mapper: Mapper) -> Self {
+        self.upstream.mapper = mapper;
+        self
+    }
+
+    /// The namespaces of a query that names none. The default, none, means all.
+    pub fn namespaces(mut self, namespaces: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.namespaces = namespaces.into_iter().map(Into::into).collect();
+        self
+    }
+
+    /// How often subscribers get every object again, with no request to the server. The default is
+    /// 10 hours, up to a tenth is added at random, and zero means never.
+    pub fn resync(mut self, period: Duration) -> Self {
+        self.upstream.resync = period;
+        self
+    }
+
+    /// How long a watch may be silent before it is reconnected: 90 s by default, and 1 s at least.
+    pub fn idle_timeout(mut self, timeout: Duration) -> Self {
+        self.upstream.idle_timeout = timeout.max(SHORTEST_IDLE_TIMEOUT);
+        self
+    }
+
+    /// Edits each object before it is stored, to drop what nobody reads. If the hook panics, or
+    /// changes the namespace, name, UID or version, that object is stored unedited.
+    pub fn strip(mut self, hook: impl Fn(&Gvk, &mut Value) + Send + Sync + 'static) -> Self {
+        self.upstream.strip = Some(Arc::new(hook));
+        self
+    }
+
+    /// Makes the cache.
+    pub fn build(self) -> Cache {
+        Cache(Arc::new(Shared {
+            upstream: Arc::new(self.upstream),
+            namespaces: self.namespaces,
+            informers: Mutex::default(),
+        }))
+    }
+}
+
+impl fmt::Debug for Cache {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Cache").finish_non_exhaustive()
+    }
+}
+
+impl fmt::Debug for CacheBuilder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("CacheBuilder").finish_non_exhaustive()
+    }
+}

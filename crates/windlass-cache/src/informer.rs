@@ -1,0 +1,173 @@
+//! One shared list-and-watch, and the store that it fills.
+
+mod backoff;
+mod driver;
+mod state;
+mod store;
+#[cfg(test)]
+mod tests;
+mod watch;
+
+use std::{sync::Arc, time::Duration};
+
+use parking_lot::{Mutex, RwLock};
+use tokio::{sync::Notify, time::Instant};
+use tokio_util::task::AbortOnDropHandle;
+use windlass_object::{Gvk, Scope};
+use windlass_restmapper::Mapping;
+
+use crate::{Detail, cache::Upstream, query::Filter};
+
+pub(crate) use state::{Role, State};
+pub(crate) use store::{Extract, IndexId, Store, events_between};
+
+/// Dropping it stops the watch.
+pub(crate) struct Informer {
+    pub(crate) feed: Arc<Feed>,
+    _driver: AbortOnDropHandle<()>,
+}
+
+/// The part of an informer that its driver shares with its readers.
+pub(crate) struct Feed {
+    pub(crate) source: Source,
+    pub(crate) state: RwLock<State>,
+    changed: Notify,
+    /// Ends the driver's wait for a kind that is not served.
+    poked: Notify,
+    last_heard: Mutex<Instant>,
+}
+
+/// Informers with the same source are one.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Source {
+    pub(crate) filter: Filter,
+    pub(crate) reach: Reach,
+}
+
+/// A view is made before its kind's scope is known, so it has informers for both scopes, and those
+/// of the wrong one stay idle.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Reach {
+    Cluster,
+    AllNamespaces,
+    Namespace(String),
+}
+
+/// A snapshot of one watch, for metrics and readiness.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct WatchStats {
+    /// The kind.
+    pub gvk: Gvk,
+    /// The namespace, if the watch is on just one.
+    pub namespace: Option<String>,
+    /// How many objects it holds.
+    pub objects: usize,
+    /// The compressed size of their bodies.
+    pub bytes: usize,
+    /// The time since the server last answered for it. Bookmarks keep this near a minute at most.
+    pub age: Duration,
+    /// Whether it has had its first list, or has found that the kind is not served.
+    pub synced: bool,
+}
+
+impl Informer {
+    pub(crate) fn start(upstream: Arc<Upstream>, source: Source, detail: Detail) -> Self {
+        let feed = Arc::new(Feed {
+            source,
+            state: RwLock::new(State::new(detail)),
+            changed: Notify::new(),
+            poked: Notify::new(),
+            last_heard: Mutex::new(Instant::now()),
+        });
+        let driver = tokio::spawn(driver::run(upstream, Arc::clone(&feed)));
+        Self {
+            feed,
+            _driver: AbortOnDropHandle::new(driver),
+        }
+    }
+}
+
+impl Feed {
+    pub(crate) fn update<T>(&self, change: impl FnOnce(&mut State) -> T) -> T {
+        let result = change(&mut self.state.write());
+        self.changed.notify_waiters();
+        result
+    }
+
+    /// Waits until `check` gives something.
+    pub(crate) async fn until<T>(&self, check: impl Fn(&State) -> Option<T>) -> T {
+        loop {
+            let changed = self.changed.notified();
+            if let Some(result) = check(&self.state.read()) {
+                return result;
+            }
+            changed.await;
+        }
+    }
+
+    /// There is reason to think that the kind is served now.
+    pub(crate) fn poke(&self) {
+        if self.state.read().role == Role::Unserved {
+            self.poked.notify_one();
+        }
+    }
+
+    fn heard(&self) {
+        *self.last_heard.lock() = Instant::now();
+    }
+
+    pub(crate) fn stats(&self) -> Option<WatchStats> {
+        let state = self.state.read();
+        let stands_for_the_view = match state.role {
+            Role::Watching => true,
+            Role::Idle => false,
+            Role::Unserved => self.source.reach != Reach::Cluster,
+            Role::Starting => true,
+        };
+        stands_for_the_view.then(|| WatchStats {
+            gvk: self.source.filter.gvk.clone(),
+            namespace: self.source.reach.namespace().map(str::to_owned),
+            objects: state.store.all().len(),
+            bytes: state.store.body_bytes(),
+            age: self.last_heard.lock().elapsed(),
+            synced: state.holds(state.wanted),
+        })
+    }
+}
+
+impl Reach {
+    pub(crate) fn namespace(&self) -> Option<&str> {
+        match self {
+            Self::Namespace(namespace) => Some(namespace),
+            Self::Cluster | Self::AllNamespaces => None,
+        }
+    }
+
+    /// Whether an object in this namespace, or in none, is within reach.
+    pub(crate) fn covers(&self, namespace: Option<&str>) -> bool {
+        match self {
+            Self::Cluster => namespace.is_none(),
+            Self::AllNamespaces => namespace.is_some(),
+            Self::Namespace(own) => namespace == Some(own),
+        }
+    }
+
+    /// The collection's path, unless the kind has the other scope.
+    pub(crate) fn path(&self, mapping: &Mapping) -> Option<String> {
+        let fits = (*self == Self::Cluster) == (mapping.scope() == Scope::Cluster);
+        fits.then(|| mapping.path(self.namespace(), None))
+    }
+
+    /// As RBAC names it: `list deployments.apps in namespace shop`.
+    pub(crate) fn operation(&self, verb: &str, mapping: &Mapping) -> String {
+        let mut text = format!("{verb} {}", mapping.plural());
+        if !mapping.gvk().group().is_empty() {
+            text.extend([".", mapping.gvk().group()]);
+        }
+        if let Some(namespace) = self.namespace() {
+            text.extend([" in namespace ", namespace]);
+        }
+        text
+    }
+}

@@ -1,0 +1,223 @@
+//! The task behind an informer: find the kind, list it, watch it, and recover.
+
+use std::{sync::Arc, time::Duration};
+
+use tokio::time::{Instant, sleep};
+use windlass_restmapper::Mapping;
+
+use super::{
+    Feed, Role,
+    backoff::Backoff,
+    watch::{Line, Watch, needs_a_list},
+};
+use crate::{
+    Detail, Error, Object,
+    cache::Upstream,
+    error::Cause,
+    list::List,
+    object::{Packer, Raw, ordinal},
+};
+
+/// A watch is cheap for the server, and changes go unseen until it is back.
+const LONGEST_WATCH_WAIT: Duration = Duration::from_secs(4);
+const LONGEST_LIST_WAIT: Duration = Duration::from_secs(15);
+/// How often to ask the mapper whether a kind was made again with the other scope.
+const IDLE_CHECK: Duration = Duration::from_secs(30);
+/// A watch that lasts this long, or brings a line, shows that the trouble is over.
+const HEALTHY_AFTER: Duration = Duration::from_secs(5);
+
+pub(super) async fn run(upstream: Arc<Upstream>, feed: Arc<Feed>) {
+    let mut driver = Driver {
+        upstream: &upstream,
+        feed: &feed,
+        lists: Backoff::up_to(LONGEST_LIST_WAIT),
+        watches: Backoff::up_to(LONGEST_WATCH_WAIT),
+    };
+    let follow = async {
+        loop {
+            let detail = feed.state.read().wanted;
+            tokio::select! {
+                () = driver.follow(detail) => {}
+                () = feed.until(|state| (state.wanted > detail).then_some(())) => {}
+            }
+        }
+    };
+    let resync = async {
+        while !upstream.resync.is_zero() {
+            let jitter = (upstream.resync / 10).mul_f64(fastrand::f64());
+            sleep(upstream.resync.saturating_add(jitter)).await;
+            feed.state.write().resync();
+        }
+    };
+    tokio::join!(follow, resync);
+}
+
+struct Driver<'a> {
+    upstream: &'a Upstream,
+    feed: &'a Feed,
+    lists: Backoff,
+    watches: Backoff,
+}
+
+impl Driver<'_> {
+    /// Returns only if a view wants more than `detail`.
+    async fn follow(&mut self, detail: Detail) {
+        let (upstream, feed) = (self.upstream, self.feed);
+        let filter = &feed.source.filter;
+        let mut packer = Packer::new(filter.gvk.clone(), detail, upstream.strip.clone());
+        // Objects packed before this call have too little detail to be kept.
+        let mut reuse = false;
+        loop {
+            let Some((mapping, path)) = self.locate().await else {
+                continue;
+            };
+            let list = List {
+                client: &upstream.client,
+                path: &path,
+                filter,
+                detail,
+            };
+            let (verb, cause) = match self.list(&list, &mut packer, reuse).await {
+                Ok(None) => return,
+                Ok(Some(version)) => {
+                    reuse = true;
+                    let cause = self.watch(&list, &mapping, &mut packer, version).await;
+                    ("watch", cause)
+                }
+                Err(cause) => ("list", cause),
+            };
+            let wait = self
+                .lists
+                .next()
+                .max(cause.retry_after().unwrap_or_default());
+            match cause.code() {
+                // Only discovery can say that the kind is gone.
+                Some(404) => upstream.mapper.invalidate(&filter.gvk),
+                Some(410) if verb == "watch" => {
+                    tracing::debug!(kind = %filter.gvk, "watch expired")
+                }
+                _ => self.fail(cause.during(feed.source.reach.operation(verb, &mapping))),
+            }
+            sleep(wait).await;
+        }
+    }
+
+    /// The collection to list. If there is none now, waits until it is worth asking again.
+    async fn locate(&mut self) -> Option<(Mapping, String)> {
+        let gvk = &self.feed.source.filter.gvk;
+        match self.upstream.mapper.mapping(gvk).await {
+            Ok(mapping) => match self.feed.source.reach.path(&mapping) {
+                Some(path) => return Some((mapping, path)),
+                None => self.rest(Role::Idle, IDLE_CHECK).await,
+            },
+            Err(error) if error.is_no_such_kind() => {
+                let wait = self.lists.next();
+                self.rest(Role::Unserved, wait).await;
+            }
+            Err(error) => {
+                self.fail(Cause::from(error).during(format_args!("list {gvk}")));
+                sleep(self.watches.next()).await;
+            }
+        }
+        None
+    }
+
+    async fn rest(&self, role: Role, wait: Duration) {
+        self.feed.heard();
+        self.feed.update(|state| state.vacate(role));
+        let _ = tokio::time::timeout(wait, self.feed.poked.notified()).await;
+    }
+
+    /// Fills the store and gives the list's version, or none if the list has too little detail.
+    async fn list(
+        &self,
+        list: &List<'_>,
+        packer: &mut Packer,
+        reuse: bool,
+    ) -> Result<Option<String>, Cause> {
+        let mut previous: Option<Object> = None;
+        let keep = |raw: &Raw<'_>| {
+            let (meta, json) = packer.split(raw)?;
+            let held = self.feed.state.read().store.get(meta.key()).cloned();
+            let object = match held {
+                Some(held) if reuse && held.is_version_of(&meta) => held,
+                held => packer.pack(meta, &json, held.as_ref().or(previous.as_ref())),
+            };
+            Ok(previous.insert(object).clone())
+        };
+        let listed = list.run(keep).await?;
+        self.feed.heard();
+        let taken = (self.feed)
+            .update(|state| state.listed(listed.items, &listed.version, packer.detail()));
+        Ok(taken.then_some(listed.version))
+    }
+
+    /// Watches and resumes, until that can no longer work.
+    async fn watch(
+        &mut self,
+        list: &List<'_>,
+        mapping: &Mapping,
+        packer: &mut Packer,
+        mut version: String,
+    ) -> Cause {
+        self.watches.reset();
+        loop {
+            let (began, from) = (Instant::now(), version.clone());
+            let ended = self.watch_once(list, packer, &mut version).await;
+            if version != from || began.elapsed() >= HEALTHY_AFTER {
+                self.lists.reset();
+                self.watches.reset();
+            }
+            let mut wait = self.watches.next();
+            match ended {
+                Ok(()) => {}
+                Err(cause) if needs_a_list(&cause) => return cause,
+                Err(cause) => {
+                    wait = wait.max(cause.retry_after().unwrap_or_default());
+                    self.fail(cause.during(self.feed.source.reach.operation("watch", mapping)));
+                }
+            }
+            sleep(wait).await;
+        }
+    }
+
+    async fn watch_once(
+        &self,
+        list: &List<'_>,
+        packer: &mut Packer,
+        version: &mut String,
+    ) -> Result<(), Cause> {
+        let mut watch = Watch::open(list, version, self.upstream.idle_timeout).await?;
+        self.feed.heard();
+        self.feed.update(|state| state.failure = None);
+        while let Some(line) = watch.next().await? {
+            let (meta, change) = match Line::parse(&line)? {
+                Line::Put(raw) => {
+                    let (meta, json) = packer.split(&raw)?;
+                    let relative = self.feed.state.read().store.nearest(meta.key()).cloned();
+                    let object = packer.pack(meta, &json, relative.as_ref());
+                    (object.meta().clone(), Some(Some(object)))
+                }
+                Line::Gone(raw) => (raw.meta()?, Some(None)),
+                Line::Bookmark(raw) => (raw.meta()?, None),
+            };
+            meta.resource_version().clone_into(version);
+            self.feed.heard();
+            self.feed.update(|state| {
+                state.version = ordinal(version);
+                if let Some(object) = change {
+                    state.watched(meta.key(), object);
+                }
+            });
+        }
+        Ok(())
+    }
+
+    fn fail(&self, error: Error) {
+        let message = format!("{error:#}");
+        let earlier = self.feed.update(|state| state.failure.replace(error));
+        if earlier.is_none_or(|earlier| format!("{earlier:#}") != message) {
+            tracing::warn!(error = message, "a watch is failing, and will keep trying");
+        }
+    }
+}

@@ -1,0 +1,123 @@
+//! What one informer knows, and whom it tells. Synchronous: the driver feeds it.
+
+use std::sync::{Arc, Weak};
+
+use windlass_object::{Event, Key, Origin};
+
+use super::store::Store;
+use crate::{Detail, Error, Notice, Object, object::ordinal, subscription::Inbox};
+
+pub(crate) struct State {
+    pub(crate) store: Store,
+    pub(crate) role: Role,
+    /// The most that any view has asked for.
+    pub(crate) wanted: Detail,
+    /// The detail of the stored objects, once there has been a list.
+    held: Option<Detail>,
+    /// Every change up to this resource version is in the store.
+    pub(crate) version: Option<u64>,
+    pub(crate) failure: Option<Error>,
+    subscribers: Vec<Weak<Inbox>>,
+    /// Subscribers that wait for a list with enough detail.
+    waiting: Vec<(Detail, Weak<Inbox>)>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Role {
+    Starting,
+    Watching,
+    /// The server does not serve the kind.
+    Unserved,
+    /// The kind has the other scope, so another informer of the view watches it.
+    Idle,
+}
+
+impl State {
+    pub(crate) fn new(wanted: Detail) -> Self {
+        Self {
+            store: Store::default(),
+            role: Role::Starting,
+            wanted,
+            held: None,
+            version: None,
+            failure: None,
+            subscribers: Vec::new(),
+            waiting: Vec::new(),
+        }
+    }
+
+    pub(crate) fn holds(&self, detail: Detail) -> bool {
+        self.held >= Some(detail)
+    }
+
+    pub(crate) fn subscribe(&mut self, inbox: &Arc<Inbox>, detail: Detail) {
+        self.waiting.push((detail, Arc::downgrade(inbox)));
+        self.admit_waiting();
+    }
+
+    /// Takes in a list, unless a view asked for more detail while it ran.
+    pub(crate) fn listed(&mut self, objects: Vec<Object>, version: &str, detail: Detail) -> bool {
+        if detail < self.wanted {
+            return false;
+        }
+        self.version = ordinal(version);
+        self.replace(objects, Role::Watching, detail);
+        true
+    }
+
+    /// There is nothing to watch, which counts as synced at any detail.
+    pub(crate) fn vacate(&mut self, role: Role) {
+        self.version = None;
+        self.replace(Vec::new(), role, Detail::ManagedFields);
+    }
+
+    fn replace(&mut self, objects: Vec<Object>, role: Role, detail: Detail) {
+        let mut notices = Vec::new();
+        let is_heard = !self.subscribers.is_empty();
+        self.store.replace(objects, |event| {
+            notices.extend(is_heard.then_some(Notice::Event(event)));
+        });
+        if [self.role, role].contains(&Role::Watching) {
+            notices.push(Notice::Gap);
+        }
+        self.broadcast(&notices);
+        (self.role, self.held, self.failure) = (role, Some(detail), None);
+        self.admit_waiting();
+    }
+
+    /// Takes in a watch event: the object's new state, or none if it is gone.
+    pub(crate) fn watched(&mut self, key: &Key, object: Option<Object>) {
+        for event in self.store.set(key, object, Origin::Watch) {
+            self.broadcast(&[Notice::Event(event)]);
+        }
+    }
+
+    pub(crate) fn resync(&mut self) {
+        let repeat = |object: &Object| {
+            Notice::Event(Event::update(object.clone(), object.clone()).with_origin(Origin::Resync))
+        };
+        let notices: Vec<_> = self.store.all().map(repeat).collect();
+        self.broadcast(&notices);
+    }
+
+    fn broadcast(&mut self, notices: &[Notice]) {
+        self.subscribers.retain(|subscriber| {
+            let inbox = subscriber.upgrade();
+            inbox.inspect(|inbox| inbox.deliver(notices)).is_some()
+        });
+    }
+
+    fn admit_waiting(&mut self) {
+        self.subscribers.retain(|inbox| inbox.strong_count() > 0);
+        for (detail, subscriber) in std::mem::take(&mut self.waiting) {
+            match subscriber.upgrade() {
+                Some(inbox) if self.holds(detail) => {
+                    inbox.replay(self.store.all());
+                    self.subscribers.push(subscriber);
+                }
+                Some(_) => self.waiting.push((detail, subscriber)),
+                None => {}
+            }
+        }
+    }
+}

@@ -1,0 +1,95 @@
+//! Reads a collection page by page, so that only one page is ever in memory unpacked.
+
+use http::Method;
+use kube::Client;
+use serde::Deserialize;
+
+use crate::{Detail, error::Cause, object::Raw, query::Filter, request::Request};
+
+const METADATA_LIST: &str =
+    "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
+/// Small, because nothing is known yet of the objects' size.
+const FIRST_PAGE: usize = 50;
+const LARGEST_PAGE: usize = 500;
+const PAGE_BYTES: usize = 2 << 20;
+/// After this many expired continue tokens the list fails, and its caller backs off.
+const RESTARTS: u32 = 3;
+
+pub(crate) struct List<'a> {
+    pub(crate) client: &'a Client,
+    pub(crate) path: &'a str,
+    pub(crate) filter: &'a Filter,
+    pub(crate) detail: Detail,
+}
+
+/// A consistent snapshot of a collection.
+pub(crate) struct Listed<T> {
+    pub(crate) items: Vec<T>,
+    pub(crate) version: String,
+}
+
+#[derive(Deserialize)]
+struct Page<'a> {
+    metadata: PageMetadata,
+    #[serde(borrow)]
+    items: Option<Vec<Raw<'a>>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct PageMetadata {
+    resource_version: String,
+    r#continue: String,
+}
+
+impl List<'_> {
+    /// Gives no resource version, so the snapshot has every write that came before it.
+    pub(crate) async fn run<T>(
+        &self,
+        mut keep: impl FnMut(&Raw<'_>) -> Result<T, Cause>,
+    ) -> Result<Listed<T>, Cause> {
+        let (mut items, mut token) = (Vec::new(), String::new());
+        let (mut limit, mut restarts) = (FIRST_PAGE, 0);
+        loop {
+            let reply = match self.page(limit, &token).fetch(self.client).await {
+                Ok(reply) => reply,
+                Err(Cause::TooLarge(_)) if limit > 1 => {
+                    limit = limit.div_ceil(16);
+                    continue;
+                }
+                Err(cause) if cause.code() == Some(410) && restarts < RESTARTS => {
+                    restarts += 1;
+                    items.clear();
+                    token.clear();
+                    continue;
+                }
+                Err(cause) => return Err(cause),
+            };
+            let page: Page<'_> = serde_json::from_slice(&reply.body)?;
+            let objects = page.items.unwrap_or_default();
+            for object in &objects {
+                items.push(keep(object)?);
+            }
+            token = page.metadata.r#continue;
+            if token.is_empty() {
+                let version = page.metadata.resource_version;
+                return Ok(Listed { items, version });
+            }
+            if let Some(object_bytes) = reply.body.len().checked_div(objects.len()) {
+                // A list that outlived its snapshot needs fewer, larger pages.
+                limit = (PAGE_BYTES / object_bytes.max(1)).clamp(1, LARGEST_PAGE) << (2 * restarts);
+            }
+        }
+    }
+
+    fn page(&self, limit: usize, token: &str) -> Request {
+        let request = Request::new(Method::GET, self.path.to_owned())
+            .filter(self.filter)
+            .parameter("limit", limit)
+            .parameter("continue", token);
+        match self.detail {
+            Detail::Metadata => request.accept(METADATA_LIST),
+            _ => request,
+        }
+    }
+}

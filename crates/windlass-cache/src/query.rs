@@ -1,0 +1,104 @@
+use std::collections::BTreeSet;
+
+use windlass_object::{Gvk, Selector};
+
+/// Which objects to watch or list, and how much of each to keep.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Query {
+    pub(crate) filter: Filter,
+    pub(crate) namespaces: BTreeSet<String>,
+    pub(crate) detail: Detail,
+}
+
+/// What the server is asked for, namespaces aside.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Filter {
+    pub(crate) gvk: Gvk,
+    pub(crate) labels: Selector,
+    pub(crate) fields: String,
+}
+
+/// How much of each object is kept. Views that share a watch get the most that any has asked for.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
+pub enum Detail {
+    /// Only [`Object::meta`](crate::Object::meta). The server sends no more either.
+    Metadata,
+    /// The whole object but `metadata.managedFields`.
+    #[default]
+    Body,
+    /// The whole object.
+    ManagedFields,
+}
+
+impl Query {
+    /// Every object of a kind.
+    pub fn new(gvk: Gvk) -> Self {
+        Self {
+            filter: Filter {
+                gvk,
+                labels: Selector::everything(),
+                fields: String::new(),
+            },
+            namespaces: BTreeSet::new(),
+            detail: Detail::default(),
+        }
+    }
+
+    /// Every object of the kind that a Rust type stands for.
+    pub fn of<K: kube::Resource<DynamicType = ()>>() -> Self {
+        Self::new(Gvk::new(&K::group(&()), &K::version(&()), &K::kind(&())))
+    }
+
+    /// Only in these namespaces. With none, the cache's own apply. A cluster-scoped kind ignores
+    /// them.
+    #[must_use]
+    pub fn namespaces(mut self, namespaces: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.namespaces = namespaces.into_iter().map(Into::into).collect();
+        self
+    }
+
+    /// Only objects that this label selector matches.
+    #[must_use]
+    pub fn labels(mut self, selector: Selector) -> Self {
+        self.filter.labels = selector;
+        self
+    }
+
+    /// Only objects that this field selector matches, such as `spec.nodeName=a`. The server judges
+    /// its syntax.
+    #[must_use]
+    pub fn fields(mut self, selector: impl Into<String>) -> Self {
+        self.filter.fields = selector.into();
+        self
+    }
+
+    /// How much of each object to keep.
+    #[must_use]
+    pub fn detail(mut self, detail: Detail) -> Self {
+        self.detail = detail;
+        self
+    }
+
+    /// The kind.
+    pub fn gvk(&self) -> &Gvk {
+        &self.filter.gvk
+    }
+}
+
+impl Filter {
+    /// Narrows this to the objects of one name.
+    pub(crate) fn named(mut self, name: &str) -> Self {
+        if !self.fields.is_empty() {
+            self.fields.push(',');
+        }
+        self.fields.push_str("metadata.name=");
+        for character in name.chars() {
+            if matches!(character, '\\' | ',' | '=') {
+                self.fields.push('\\');
+            }
+            self.fields.push(character);
+        }
+        self
+    }
+}

@@ -1,0 +1,153 @@
+//! One HTTP exchange with the API server, as raw bytes.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::{Method, Response, StatusCode, header};
+use http_body_util::{BodyExt, LengthLimitError, Limited};
+use kube::{
+    Client,
+    client::Body,
+    core::{Status, response::StatusDetails},
+};
+
+use crate::{error::Cause, query::Filter};
+
+/// The server gives up on a request after 60 s by default.
+const TIMEOUT: Duration = Duration::from_secs(70);
+const REPLY_LIMIT: usize = 128 << 20;
+const PLAIN_MESSAGE_CHARACTERS: usize = 500;
+pub(crate) const JSON: &str = "application/json";
+
+pub(crate) struct Request {
+    method: Method,
+    path: String,
+    parameters: Vec<(&'static str, String)>,
+    accept: &'static str,
+    body: Option<(&'static str, Bytes)>,
+}
+
+pub(crate) struct Reply {
+    pub(crate) created: bool,
+    pub(crate) body: Bytes,
+}
+
+impl Request {
+    pub(crate) fn new(method: Method, path: String) -> Self {
+        Self {
+            method,
+            path,
+            parameters: Vec::new(),
+            accept: JSON,
+            body: None,
+        }
+    }
+
+    /// An empty value is left out.
+    pub(crate) fn parameter(mut self, name: &'static str, value: impl ToString) -> Self {
+        let value = value.to_string();
+        if !value.is_empty() {
+            self.parameters.push((name, value));
+        }
+        self
+    }
+
+    pub(crate) fn filter(self, filter: &Filter) -> Self {
+        self.parameter("labelSelector", &filter.labels)
+            .parameter("fieldSelector", &filter.fields)
+    }
+
+    pub(crate) fn accept(self, accept: &'static str) -> Self {
+        Self { accept, ..self }
+    }
+
+    pub(crate) fn body(self, content_type: &'static str, body: String) -> Self {
+        Self {
+            body: Some((content_type, body.into())),
+            ..self
+        }
+    }
+
+    /// Sends the request and reads the whole reply.
+    pub(crate) async fn fetch(&self, client: &Client) -> Result<Reply, Cause> {
+        within(TIMEOUT, async {
+            let response = self.open(client).await?;
+            Ok(Reply {
+                created: response.status() == StatusCode::CREATED,
+                body: read(response.into_body()).await?,
+            })
+        })
+        .await
+    }
+
+    /// Sends the request, and returns once a successful reply begins. It has no deadline.
+    pub(crate) async fn open(&self, client: &Client) -> Result<Response<Body>, Cause> {
+        let response = client.send(self.build()?).await.map_err(Cause::transport)?;
+        if response.status().is_success() {
+            return Ok(response);
+        }
+        let (head, body) = response.into_parts();
+        Err(Cause::Refused(refusal(&head, &read(body).await?).boxed()))
+    }
+
+    fn build(&self) -> Result<http::Request<Body>, Cause> {
+        let mut uri = self.path.clone();
+        if !self.parameters.is_empty() {
+            uri.push('?');
+            let start = uri.len();
+            form_urlencoded::Serializer::for_suffix(&mut uri, start).extend_pairs(&self.parameters);
+        }
+        let request = http::Request::builder()
+            .method(&self.method)
+            .uri(uri)
+            .header(header::ACCEPT, self.accept);
+        match &self.body {
+            Some((content_type, body)) => request
+                .header(header::CONTENT_TYPE, *content_type)
+                .body(body.clone().into()),
+            None => request.body(Body::empty()),
+        }
+        .map_err(|error| Cause::BadRequest(error.to_string()))
+    }
+}
+
+pub(crate) async fn within<T>(
+    limit: Duration,
+    work: impl Future<Output = Result<T, Cause>>,
+) -> Result<T, Cause> {
+    tokio::time::timeout(limit, work)
+        .await
+        .unwrap_or(Err(Cause::TimedOut(limit)))
+}
+
+async fn read(body: Body) -> Result<Bytes, Cause> {
+    match Limited::new(body, REPLY_LIMIT).collect().await {
+        Ok(whole) => Ok(whole.to_bytes()),
+        Err(error) if error.is::<LengthLimitError>() => Err(Cause::TooLarge(REPLY_LIMIT)),
+        Err(error) => Err(Cause::Transport(error)),
+    }
+}
+
+/// Proxies, and the server's own rate limiter and router, answer in plain text.
+fn refusal(head: &http::response::Parts, body: &[u8]) -> Status {
+    let mut status: Status = serde_json::from_slice(body).unwrap_or_default();
+    status.code = head.status.as_u16();
+    if status.message.is_empty() {
+        let text = String::from_utf8_lossy(body);
+        let text: String = text.trim().chars().take(PLAIN_MESSAGE_CHARACTERS).collect();
+        status.message = format!("the server answered {}: {text:?}", head.status);
+    }
+    let retry_after = head.headers.get(header::RETRY_AFTER);
+    if let Some(seconds) = retry_after.and_then(|value| value.to_str().ok()?.parse().ok()) {
+        let details = status.details.get_or_insert_with(|| StatusDetails {
+            name: String::new(),
+            group: String::new(),
+            kind: String::new(),
+            uid: String::new(),
+            causes: Vec::new(),
+            retry_after_seconds: 0,
+        });
+        details.retry_after_seconds = seconds;
+    }
+    status
+}

@@ -1,0 +1,162 @@
+use std::{any::TypeId, fmt, sync::Arc};
+
+use futures::future::try_join_all;
+use windlass_object::{Gvk, Key, Selector};
+
+use crate::{
+    Detail, Error, Object, Subscription,
+    informer::{Extract, Feed, IndexId, Informer, Role, Store},
+    subscription::Inbox,
+};
+
+/// The cached objects of one [`Query`](crate::Query). Clones are cheap, and a watch stops when its
+/// last view is dropped.
+///
+/// Reads never wait: until [`synced`](Self::synced), they may find nothing.
+#[derive(Clone)]
+pub struct View(Arc<Parts>);
+
+struct Parts {
+    gvk: Gvk,
+    detail: Detail,
+    informers: Vec<Arc<Informer>>,
+}
+
+/// Finds a view's objects by a value that a function derives from each. See [`View::index`].
+#[derive(Clone, Debug)]
+pub struct Index {
+    view: View,
+    id: IndexId,
+}
+
+impl View {
+    pub(crate) fn new(gvk: Gvk, detail: Detail, informers: Vec<Arc<Informer>>) -> Self {
+        Self(Arc::new(Parts {
+            gvk,
+            detail,
+            informers,
+        }))
+    }
+
+    /// The kind.
+    pub fn gvk(&self) -> &Gvk {
+        &self.0.gvk
+    }
+
+    /// Waits for the first list. A kind that is not served counts as synced and empty, and its
+    /// objects appear once it is.
+    ///
+    /// It fails at once if the server refuses the list or the watch, as for lack of permission.
+    /// The watch keeps trying, so a later call may succeed. Through any other trouble it waits:
+    /// give it a deadline, and see [`failure`](Self::failure). It is safe to cancel.
+    pub async fn synced(&self) -> Result<(), Error> {
+        let each = self.feeds().map(|feed| {
+            feed.until(|state| match &state.failure {
+                Some(error) if error.is_lasting() => Some(Err(error.clone())),
+                _ => state.holds(self.0.detail).then_some(Ok(())),
+            })
+        });
+        try_join_all(each).await.map(drop)
+    }
+
+    /// Why the view is not up to date, if its last request failed.
+    pub fn failure(&self) -> Option<Error> {
+        self.feeds()
+            .find_map(|feed| feed.state.read().failure.clone())
+    }
+
+    /// Whether the kind has been listed, and is still served.
+    pub fn is_served(&self) -> bool {
+        self.feeds()
+            .any(|feed| feed.state.read().role == Role::Watching)
+    }
+
+    /// Whether objects in this namespace, or in none, are watched at all.
+    pub fn covers(&self, namespace: Option<&str>) -> bool {
+        self.feeds().any(|feed| feed.source.reach.covers(namespace))
+    }
+
+    /// The object at `key`.
+    pub fn get(&self, key: &Key) -> Option<Object> {
+        let namespace = key.namespace();
+        let feed = self.feeds().find(|f| f.source.reach.covers(namespace))?;
+        let state = feed.state.read();
+        (state.store.get(key).cloned()).filter(|_| state.holds(self.0.detail))
+    }
+
+    /// The objects that `labels` matches, in one namespace or all, ordered by key. It visits each
+    /// object of the namespace: an [`index`](Self::index) visits only the results.
+    pub fn list(&self, namespace: Option<&str>, labels: &Selector) -> Vec<Object> {
+        let selected = |object: &&Object| labels.matches(object.meta().labels());
+        self.collect(|store, found| match namespace {
+            Some(namespace) => {
+                found.extend(store.in_namespace(namespace).filter(selected).cloned())
+            }
+            None => found.extend(store.all().filter(selected).cloned()),
+        })
+    }
+
+    /// The objects with an owner reference to `uid`, from an index that the first call builds.
+    pub fn owned_by(&self, uid: &str) -> Vec<Object> {
+        let uids = |object: &Object| object.meta().owners().map(|o| o.uid.to_owned()).collect();
+        self.index("owner", uids).get(uid)
+    }
+
+    /// Files each object under the values that `extract` gives for it.
+    ///
+    /// The index lasts as long as the watch, and asking again with the same name and function
+    /// costs nothing. `extract` must depend only on the object, and must not read the cache.
+    pub fn index<F>(&self, name: &str, extract: F) -> Index
+    where
+        F: Fn(&Object) -> Vec<String> + Send + Sync + 'static,
+    {
+        self.add_index((name.into(), TypeId::of::<F>()), Arc::new(extract))
+    }
+
+    fn add_index(&self, id: IndexId, extract: Extract) -> Index {
+        for feed in self.feeds() {
+            if !feed.state.read().store.has_index(&id) {
+                feed.state.write().store.add_index(&id, &extract);
+            }
+        }
+        let view = self.clone();
+        Index { view, id }
+    }
+
+    /// Every object that exists, then [`Notice::Synced`](crate::Notice::Synced), then each change.
+    pub fn subscribe(&self) -> Subscription {
+        let inbox = Inbox::new(self.0.informers.len());
+        for feed in self.feeds() {
+            feed.state.write().subscribe(&inbox, self.0.detail);
+        }
+        Subscription::new(inbox, self.clone())
+    }
+
+    fn feeds(&self) -> impl Iterator<Item = &Feed> {
+        self.0.informers.iter().map(|informer| &*informer.feed)
+    }
+
+    fn collect(&self, find: impl Fn(&Store, &mut Vec<Object>)) -> Vec<Object> {
+        let mut found = Vec::new();
+        for feed in self.feeds() {
+            let state = feed.state.read();
+            if state.holds(self.0.detail) {
+                find(&state.store, &mut found);
+            }
+        }
+        found
+    }
+}
+
+impl Index {
+    /// The objects filed under `value`, ordered by key.
+    pub fn get(&self, value: &str) -> Vec<Object> {
+        (self.view).collect(|store, found| found.extend(store.indexed(&self.id, value).cloned()))
+    }
+}
+
+impl fmt::Debug for View {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "View({})", self.gvk())
+    }
+}

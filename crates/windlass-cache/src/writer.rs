@@ -1,0 +1,159 @@
+use std::{sync::Arc, time::Duration};
+
+use kube::core::Status;
+use windlass_object::{Key, ObjectId};
+
+use crate::{
+    Cache, Delete, Deleted, Error, Fence, Ledger, Object, Write,
+    delete::was_removed,
+    error::Cause,
+    ledger::{InFlight, Outcome},
+    request::{Reply, Request},
+    write::resolve,
+};
+
+/// As in client-go.
+const RETRIES: u32 = 10;
+const DEFAULT_RETRY_AFTER: Duration = Duration::from_secs(1);
+
+/// Writes objects of any kind. Clones are cheap.
+///
+/// It waits out a 429 and tries again, up to ten times, since the server did nothing. It repeats no
+/// other failure. A write that is cancelled, or whose reply is lost, may or may not have happened.
+#[derive(Clone, Debug)]
+pub struct Writer {
+    cache: Cache,
+    field_manager: Arc<str>,
+    fence: Option<Fence>,
+    account: Option<(Ledger, Key)>,
+}
+
+impl Writer {
+    pub(crate) fn new(cache: Cache, field_manager: &str) -> Self {
+        Self {
+            cache,
+            field_manager: field_manager.into(),
+            fence: None,
+            account: None,
+        }
+    }
+
+    pub(crate) fn recorded_in(mut self, ledger: Ledger, key: Key) -> Self {
+        self.account = Some((ledger, key));
+        self
+    }
+
+    /// A writer that starts no request once `fence` has closed, and abandons those under way.
+    #[must_use]
+    pub fn fenced(mut self, fence: Fence) -> Self {
+        self.fence = Some(fence);
+        self
+    }
+
+    /// The cache that it belongs to.
+    pub fn cache(&self) -> &Cache {
+        &self.cache
+    }
+
+    /// The field manager of a write that names no other.
+    pub fn field_manager(&self) -> &str {
+        &self.field_manager
+    }
+
+    /// Carries out a write, and returns the whole object as the server has it.
+    pub async fn write(&self, write: Write) -> Result<Object, Error> {
+        let operation = write.operation();
+        (self.try_write(write).await).map_err(|cause| cause.during(operation))
+    }
+
+    /// Deletes an object. One that is already gone is no error.
+    pub async fn delete(&self, delete: Delete) -> Result<Deleted, Error> {
+        (self.try_delete(&delete).await)
+            .map_err(|cause| cause.during(format_args!("delete {}", delete.id)))
+    }
+
+    async fn try_write(&self, write: Write) -> Result<Object, Cause> {
+        let write = (write.prepare(self.cache.mapper(), &self.field_manager)).await?;
+        let mut flight = self.record(&write.id, write.dry_run);
+        let reply = self.send(&write.request, &write.id, &mut flight).await?;
+        let object = Object::from_reply(write.id.gvk(), &reply.body)?;
+        if write.returns_object {
+            let meta = object.meta();
+            // A write that changes nothing returns someone else's version.
+            let advanced = (write.precondition).is_some_and(|old| old != meta.resource_version());
+            flight.ends(if was_removed(&object) {
+                Outcome::Removed(meta.uid().to_owned())
+            } else {
+                Outcome::stored(meta, reply.created || advanced)
+            });
+        }
+        Ok(object)
+    }
+
+    async fn try_delete(&self, delete: &Delete) -> Result<Deleted, Cause> {
+        let (mapping, id) = resolve(self.cache.mapper(), &delete.id).await?;
+        let mut flight = self.record(&id, false);
+        let reply = match self.send(&delete.request(&mapping), &id, &mut flight).await {
+            Err(cause) if cause.code() == Some(404) => {
+                flight.ends((delete.uid.clone()).map_or(Outcome::Unknown, Outcome::Removed));
+                return Ok(Deleted::Absent);
+            }
+            reply => reply?,
+        };
+        // The reply is a `Status`, or for some kinds the object.
+        let object = Object::from_reply(id.gvk(), &reply.body)?;
+        if object.meta().is_deleting() && !was_removed(&object) {
+            flight.ends(Outcome::stored(object.meta(), false));
+            return Ok(Deleted::Terminating(object));
+        }
+        let details = serde_json::from_slice(&reply.body)
+            .ok()
+            .and_then(|s: Status| s.details);
+        let uid = details.map_or_else(|| object.meta().uid().to_owned(), |details| details.uid);
+        if !uid.is_empty() {
+            flight.ends(Outcome::Removed(uid));
+        }
+        Ok(Deleted::Gone)
+    }
+
+    fn record(&self, id: &ObjectId, dry_run: bool) -> InFlight<'_> {
+        let account = self.account.as_ref().filter(|_| !dry_run);
+        InFlight::begin(account.map(|(ledger, key)| (ledger, key)), id)
+    }
+
+    /// Leaves the flight's outcome unknown, unless the server certainly did nothing.
+    async fn send(
+        &self,
+        request: &Request,
+        id: &ObjectId,
+        flight: &mut InFlight<'_>,
+    ) -> Result<Reply, Cause> {
+        let attempts = async {
+            let mut retries = 0;
+            loop {
+                if self.fence.as_ref().is_some_and(|fence| !fence.is_open()) {
+                    return Err(Cause::Fenced);
+                }
+                flight.ends(Outcome::Unknown);
+                let cause = match request.fetch(self.cache.client()).await {
+                    Ok(reply) => return Ok(reply),
+                    Err(cause) => cause,
+                };
+                if cause.code().is_some_and(|code| code < 500) {
+                    flight.ends(Outcome::Nothing);
+                }
+                if cause.code() != Some(429) || retries == RETRIES {
+                    return Err(self.cache.explain(id.gvk(), cause).await);
+                }
+                retries += 1;
+                tokio::time::sleep(cause.retry_after().unwrap_or(DEFAULT_RETRY_AFTER)).await;
+            }
+        };
+        match &self.fence {
+            Some(fence) => {
+                (fence.token().run_until_cancelled(attempts).await).unwrap_or(Err(Cause::Fenced))
+            }
+            None => attempts.await,
+        }
+    }
+}
