@@ -87,6 +87,11 @@ impl Owner {
         })
     }
 
+    /// The annotations that name this owner where a reference cannot.
+    pub fn annotations(&self) -> [(&'static str, String); 2] {
+        annotation::naming(self)
+    }
+
     /// Whose a live object is. A controller reference outranks the annotations.
     ///
     /// References are compared by UID, so the dependent of an earlier owner of the same name is

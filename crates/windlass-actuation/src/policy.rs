@@ -1,0 +1,82 @@
+use std::{fmt, sync::Arc, time::Duration};
+
+use windlass_object::Gvk;
+use windlass_strategy::Strategy;
+
+use crate::{Gate, Pause};
+
+/// How a controller treats its objects: when it acts, and what it does around the reconciler.
+#[derive(Clone, Default)]
+#[must_use]
+pub struct Policy {
+    pub(crate) gate: Gate,
+    pub(crate) pause: Pause,
+    pub(crate) interval: Option<Duration>,
+    pub(crate) cleans_up: bool,
+    pub(crate) is_manual: bool,
+    pub(crate) ignores_namespaces: bool,
+    strategies: Vec<Arc<dyn Strategy>>,
+}
+
+impl Policy {
+    /// Reads other annotations than the default ones.
+    pub fn gate(mut self, gate: Gate) -> Self {
+        self.gate = gate;
+        self
+    }
+
+    /// Obeys this switch.
+    pub fn pause(mut self, pause: Pause) -> Self {
+        self.pause = pause;
+        self
+    }
+
+    /// The mean time between runs of an object that has no interval annotation. Zero sets no timer.
+    /// The default is 600 s for a reconciler that has children, status or clean-up.
+    pub fn interval(mut self, mean: Duration) -> Self {
+        self.interval = Some(mean);
+        self
+    }
+
+    /// Gives each object a finalizer before its first reconcile, and holds its deletion until the
+    /// reconciler's clean-up has succeeded.
+    pub fn with_cleanup(mut self) -> Self {
+        self.cleans_up = true;
+        self
+    }
+
+    /// Does not watch namespaces, so a pause on one has no effect.
+    pub fn without_namespace_pause(mut self) -> Self {
+        self.ignores_namespaces = true;
+        self
+    }
+
+    /// Adds the rules of a kind of child, so that a plan can say what an update to it means.
+    pub fn strategy(mut self, strategy: impl Strategy + 'static) -> Self {
+        self.strategies.push(Arc::new(strategy));
+        self
+    }
+
+    /// Leaves the gate, finalizers and status to the reconciler, which is then called for paused
+    /// and deleted objects too. Children and pauses still wake it.
+    pub fn manual(mut self) -> Self {
+        self.is_manual = true;
+        self
+    }
+
+    pub(crate) fn strategy_of(&self, gvk: &Gvk) -> Option<&dyn Strategy> {
+        let given = self.strategies.iter().find(|it| it.gvk() == *gvk);
+        given
+            .map(|it| &**it)
+            .or_else(|| windlass_strategy::built_in(gvk))
+    }
+}
+
+impl fmt::Debug for Policy {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Policy")
+            .field("gate", &self.gate)
+            .field("interval", &self.interval)
+            .finish_non_exhaustive()
+    }
+}

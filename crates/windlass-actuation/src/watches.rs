@@ -1,0 +1,148 @@
+//! The watches that actuation starts by itself.
+
+use std::{
+    collections::HashMap,
+    sync::{
+        Arc, Weak,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+    time::Duration,
+};
+
+use futures::StreamExt;
+use parking_lot::Mutex;
+use tokio::sync::OnceCell;
+use tokio_util::task::AbortOnDropHandle;
+use windlass_cache::{Notice, Query, View};
+use windlass_handler::{Handler, Predicate};
+use windlass_object::{Origin, Scope};
+
+use crate::{Error, Wake, actuator::Shared};
+
+const SYNC_LIMIT: Duration = Duration::from_secs(60);
+
+/// A view, and the task that turns its events into wakes.
+pub(crate) struct Watch {
+    view: View,
+    _forwarder: Option<AbortOnDropHandle<()>>,
+}
+
+impl Watch {
+    pub(crate) fn silent(view: View) -> Self {
+        let _forwarder = None;
+        Self { view, _forwarder }
+    }
+
+    pub(crate) fn forwarding(view: View, task: impl Future<Output = ()> + Send + 'static) -> Self {
+        let _forwarder = Some(AbortOnDropHandle::new(tokio::spawn(task)));
+        Self { view, _forwarder }
+    }
+
+    async fn synced(&self) -> Result<&View, Error> {
+        match tokio::time::timeout(SYNC_LIMIT, self.view.synced()).await {
+            Ok(synced) => Ok(synced.map(|()| &self.view)?),
+            Err(_) => Err(self.view.failure().map_or_else(
+                || {
+                    Error::other(format!(
+                        "no list of {} within {SYNC_LIMIT:?}",
+                        self.view.gvk()
+                    ))
+                },
+                Error::from,
+            )),
+        }
+    }
+}
+
+/// A watch that the controller can do without, if it lacks the permission.
+pub(crate) struct OptionalWatch {
+    watch: OnceCell<Option<Watch>>,
+    consequence: &'static str,
+}
+
+impl OptionalWatch {
+    pub(crate) fn new(consequence: &'static str) -> Self {
+        let watch = OnceCell::new();
+        Self { watch, consequence }
+    }
+
+    /// A refusal lasts until the process restarts, so that it is not asked again and again.
+    pub(crate) async fn view(&self, start: impl FnOnce() -> Watch) -> Result<Option<&View>, Error> {
+        let first = || async {
+            let watch = start();
+            match watch.synced().await {
+                Ok(_) => Ok(Some(watch)),
+                Err(error) if error.is_forbidden() => {
+                    tracing::info!(%error, "{}", self.consequence);
+                    Ok(None)
+                }
+                Err(error) => Err(error),
+            }
+        };
+        let watch = self.watch.get_or_try_init(first).await?;
+        Ok(watch.as_ref().map(|watch| &watch.view))
+    }
+}
+
+/// A watch on one kind of child. It runs while the memory of some owner holds it.
+pub(crate) struct ChildWatch {
+    watch: Watch,
+    follows_status: Arc<AtomicBool>,
+}
+
+impl ChildWatch {
+    pub(crate) fn covers(&self, namespace: Option<&str>) -> bool {
+        self.watch.view.covers(namespace)
+    }
+
+    pub(crate) fn follow_status(&self) {
+        self.follows_status.store(true, Relaxed);
+    }
+
+    pub(crate) async fn synced(&self) -> Result<View, Error> {
+        self.watch.synced().await.cloned()
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct ChildWatches(Mutex<HashMap<Query, Weak<ChildWatch>>>);
+
+impl Shared {
+    pub(crate) fn watch_children(&self, query: Query, owner_scope: Scope) -> Arc<ChildWatch> {
+        let mut running = self.children.0.lock();
+        if let Some(watch) = running.get(&query).and_then(Weak::upgrade) {
+            return watch;
+        }
+        running.retain(|_, watch| watch.strong_count() > 0);
+        let watch = Arc::new(self.start_child_watch(query.clone(), owner_scope));
+        running.insert(query, Arc::downgrade(&watch));
+        watch
+    }
+
+    fn start_child_watch(&self, query: Query, owner_scope: Scope) -> ChildWatch {
+        let view = self.cache.watch(query);
+        let mut notices = view.subscribe();
+        let follows_status = Arc::new(AtomicBool::new(false));
+        let all_changes = follows_status.clone();
+        let matters = Predicate::new(move |_| all_changes.load(Relaxed))
+            .or(Predicate::changed_beyond_status());
+        let owners = Handler::owned_by(self.kind.group_kind().clone(), owner_scope).when(matters);
+        let wake = self.wake.clone();
+        let watch = Watch::forwarding(view, async move {
+            while let Some(notice) = notices.next().await {
+                // An owner reads the view only once it is synced, so it has seen what was there.
+                if let Notice::Event(event) = notice
+                    && !matches!(event.origin(), Origin::Initial | Origin::Resync)
+                {
+                    for key in owners.keys(&event) {
+                        wake(Wake::Owner(&key, &event));
+                    }
+                }
+            }
+        });
+        ChildWatch {
+            watch,
+            follows_status,
+        }
+    }
+}
