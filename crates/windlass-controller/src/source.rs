@@ -1,0 +1,161 @@
+use std::{fmt, sync::Arc};
+
+use futures::{FutureExt, Stream, StreamExt, future::BoxFuture, stream::BoxStream};
+use tokio::sync::oneshot;
+use windlass_cache::{Notice, Object, Query, View};
+use windlass_handler::{Handler, Predicate};
+use windlass_lease::{Change as ShardChange, Shards};
+use windlass_object::{Change, Event, Key, Origin, Scope};
+
+use crate::{Wake, handle::Shared, worker::contain};
+
+/// Something that wakes a controller's keys, besides changes of their own objects.
+#[must_use]
+pub struct Source {
+    name: Arc<str>,
+    feed: Feed,
+    filter: Predicate<Object>,
+}
+
+enum Feed {
+    Primary(Query),
+    Owned(Query),
+    Mapped(Query, Handler<Object>),
+    Stream(BoxStream<'static, Key>),
+}
+
+pub(crate) type SourceId = (Arc<str>, Option<Query>);
+
+impl Source {
+    /// Wakes the owner of each object, by its controller reference or its owner annotations.
+    pub fn owned(query: Query) -> Self {
+        Self::of("owned", Feed::Owned(query))
+    }
+
+    /// Wakes the keys that `handler` gives for each event. The name tells it from other sources
+    /// with the same query.
+    pub fn new(name: &str, query: Query, handler: Handler<Object>) -> Self {
+        Self::of(name, Feed::Mapped(query, handler))
+    }
+
+    /// Wakes each key that `keys` yields. It may end.
+    pub fn stream(name: &str, keys: impl Stream<Item = Key> + Send + 'static) -> Self {
+        Self::of(name, Feed::Stream(keys.boxed()))
+    }
+
+    /// Drops the events that `predicate` does not allow; each call adds a condition. A stream has
+    /// no events: filter the stream itself.
+    pub fn filter(mut self, predicate: Predicate<Object>) -> Self {
+        self.filter = self.filter.and(predicate);
+        self
+    }
+
+    pub(crate) fn primary(shared: &Shared) -> Self {
+        Self::of("", Feed::Primary(shared.settings.query.clone()))
+            .filter(shared.settings.filter.clone())
+    }
+
+    fn of(name: &str, feed: Feed) -> Self {
+        let (name, filter) = (name.into(), Predicate::always());
+        Self { name, feed, filter }
+    }
+
+    pub(crate) fn id(&self) -> SourceId {
+        (self.name.clone(), self.query().cloned())
+    }
+
+    pub(crate) fn query(&self) -> Option<&Query> {
+        match &self.feed {
+            Feed::Primary(query) | Feed::Owned(query) | Feed::Mapped(query, _) => Some(query),
+            Feed::Stream(_) => None,
+        }
+    }
+
+    /// Feeds the queue until it is dropped. `scope` is that of the controller's own kind. A source
+    /// that the start waits for has `listed`, to say when it has handled its first list.
+    pub(crate) fn pump(
+        self,
+        shared: Arc<Shared>,
+        scope: Scope,
+        listed: Option<oneshot::Sender<()>>,
+    ) -> BoxFuture<'static, ()> {
+        let is_primary = matches!(self.feed, Feed::Primary(_));
+        let (query, handler) = match self.feed {
+            Feed::Primary(query) => (query, Handler::object()),
+            Feed::Mapped(query, handler) => (query, handler),
+            Feed::Owned(query) => {
+                let owner = shared.primary.gvk().group_kind().clone();
+                (query, Handler::owned_by(owner, scope))
+            }
+            Feed::Stream(keys) => {
+                let wake = move |key| shared.wake(key, Wake::Source(self.name.clone()));
+                return keys.map(wake).collect().boxed();
+            }
+        };
+        let view = shared.settings.cache.watch(query);
+        follow(shared, view, handler.when(self.filter), is_primary, listed).boxed()
+    }
+}
+
+async fn follow(
+    shared: Arc<Shared>,
+    view: View,
+    handler: Handler<Object>,
+    is_primary: bool,
+    mut listed: Option<oneshot::Sender<()>>,
+) {
+    let mut notices = view.subscribe();
+    while let Some(notice) = notices.next().await {
+        match notice {
+            Notice::Event(event) if is_primary && matches!(event.change(), Change::Delete(_)) => {
+                let key = event.object().key();
+                let known = shared.records.get_mut(key).map(|mut it| it.deleted = true);
+                known.inspect(|()| shared.retire(key));
+            }
+            Notice::Event(event) => {
+                for key in contain(|| handler.keys(&event)) {
+                    let (target, woken) = (Arc::clone(&shared), key.clone());
+                    let wake = wake_for(&event, is_primary);
+                    (shared.ledger).unless_echo(&key, &event, move || target.wake(woken, wake));
+                }
+            }
+            Notice::Synced => match listed.take() {
+                Some(listed) => listed.send(()).unwrap_or_default(),
+                None => shared.wake_all(&Wake::Listed, |_| true),
+            },
+            // A child may have come and gone unseen, and nothing says whose it was.
+            Notice::Gap if !is_primary => shared.wake_all(&Wake::Relisted, |_| true),
+            _ => {}
+        }
+    }
+}
+
+fn wake_for(event: &Event<Object>, is_primary: bool) -> Wake {
+    match event.origin() {
+        Origin::Initial => Wake::Listed,
+        Origin::Resync => Wake::Resync,
+        _ if is_primary => Wake::Changed,
+        _ => Wake::Related(Arc::new(event.object().id())),
+    }
+}
+
+/// Queues the keys of each shard that is gained, and frees those of each that is lost.
+pub(crate) async fn follow_shards(shared: Arc<Shared>, shards: Shards) {
+    let mut changes = shards.changes();
+    while let Some(change) = changes.next().await {
+        match change {
+            ShardChange::Gained(shard) => {
+                shared.wake_all(&Wake::ShardGained, |key| shared.shard(key) == shard);
+            }
+            ShardChange::Lost(shard) => (shared.records.iter())
+                .filter(|record| shared.shard(record.key()) == shard)
+                .for_each(|record| shared.retire(record.key())),
+        }
+    }
+}
+
+impl fmt::Debug for Source {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Source{:?}", self.id())
+    }
+}

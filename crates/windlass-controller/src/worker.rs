@@ -1,0 +1,181 @@
+//! One key's turn: from leaving the queue to going back with a verdict.
+
+use std::{
+    any::Any,
+    panic::{AssertUnwindSafe, catch_unwind},
+    sync::Arc,
+};
+
+use futures::{FutureExt, future::select};
+use tokio::{
+    sync::OwnedSemaphorePermit,
+    time::{Instant, timeout},
+};
+use tokio_util::sync::CancellationToken;
+use tracing::Instrument;
+use windlass_cache::{Fence, Object};
+use windlass_lease::Claim;
+use windlass_object::Key;
+use windlass_workqueue::{Cause, Item};
+
+use crate::{Context, Ending, Error, Handle, Outcome, Wake, reconciler::AnyReconciler};
+
+pub(crate) struct Worker {
+    pub(crate) handle: Handle,
+    pub(crate) reconciler: Arc<dyn AnyReconciler>,
+    pub(crate) shutdown: CancellationToken,
+    /// Cancelled when the time for a shutdown is up.
+    pub(crate) deadline: CancellationToken,
+}
+
+type Verdict = Result<Outcome, (Ending, Error)>;
+
+impl Worker {
+    pub(crate) async fn process(self: Arc<Self>, item: Item<Key>, permit: OwnedSemaphorePermit) {
+        let (shared, key) = (&self.handle.0, item.key());
+        let settled = self.shutdown.run_until_cancelled(shared.ledger.settle(key));
+        if settled.await.is_none() {
+            return item.done();
+        }
+        // The claim outlives the reconcile, so that its shard is not handed over before.
+        let claim = (shared.settings.shards.as_ref()).map(|all| all.claim(shared.shard(key)));
+        let is_ours = !matches!(claim, Some(None));
+        let Some((object, wake)) = self.begin(&item, is_ours) else {
+            return item.done();
+        };
+        let claim = claim.flatten();
+        let fence = self.fence(claim.as_ref());
+        let writer = (shared.ledger).writer(key.clone(), &shared.settings.field_manager);
+        let cx = Context {
+            handle: self.handle.clone(),
+            object,
+            writer: writer.fenced(fence.clone()),
+            fence,
+            stopping: claim.as_ref().map(Claim::draining).unwrap_or_default(),
+            wake,
+            attempt: item.attempt(),
+            term: shared.term(key),
+            worker: Some(permit).into(),
+        };
+        let (controller, attempt) = (self.handle.name(), cx.attempt);
+        let span = tracing::info_span!("reconcile", controller, %key, attempt, wake = %cx.wake);
+        let start = Instant::now();
+        (shared.settings.observer.iter()).for_each(|it| it.reconcile_started());
+        let verdict = self.supervise(&cx).instrument(span.clone()).await;
+        let ending = span.in_scope(|| self.finish(item, verdict));
+        (shared.settings.observer.iter())
+            .for_each(|it| it.reconcile_ended(ending, start.elapsed()));
+    }
+
+    /// Records the start of a reconcile, or frees the key if there is to be none.
+    fn begin(&self, item: &Item<Key>, is_ours: bool) -> Option<(Object, Wake)> {
+        let (shared, key) = (&self.handle.0, item.key());
+        // The record comes first: a delete that the read below misses will find it.
+        let mut record = shared.records.entry(key.clone()).or_default();
+        let (pending, deleted) = (record.pending.take(), std::mem::take(&mut record.deleted));
+        let last_wake = record.last_run.as_ref().map(|(wake, _)| wake.clone());
+        drop(record);
+
+        let object = shared.primary.get(key).filter(|_| is_ours);
+        let object = object.filter(|it| !deleted || pending.is_some() || shared.admits(it));
+        if last_wake.is_some() && (deleted || object.is_none()) {
+            contain(|| self.reconciler.forget_key(key));
+        }
+        let Some(object) = object else {
+            shared.records.remove(key);
+            return None;
+        };
+        let wake = pending.unwrap_or(match item.cause() {
+            Cause::Retry => Wake::Retry,
+            Cause::Delay => Wake::Timer,
+            _ => last_wake.unwrap_or(Wake::Changed),
+        });
+        let mut record = shared.records.entry(key.clone()).or_default();
+        record.last_run = Some((wake.clone(), Instant::now()));
+        Some((object, wake))
+    }
+
+    fn fence(&self, claim: Option<&Claim>) -> Fence {
+        let (validity, deadline) = (claim.map(Claim::validity), self.deadline.clone());
+        Fence::new(claim.map(Claim::token).unwrap_or_default()).valid_while(move || {
+            !deadline.is_cancelled() && validity.as_ref().is_none_or(|lease| lease.is_valid())
+        })
+    }
+
+    /// Runs the reconcile until it ends, panics, times out or is interrupted.
+    async fn supervise(&self, cx: &Context) -> Verdict {
+        let _close_fence = cx.fence.token().drop_guard_ref();
+        let interrupted = async {
+            either(&self.shutdown, &cx.stopping).await;
+            cx.stopping.cancel();
+            either(&self.deadline, cx.fence.token()).await;
+        };
+        let limit = self.handle.0.settings.timeout;
+        let reconcile = timeout(
+            limit,
+            AssertUnwindSafe(self.reconciler.call(cx)).catch_unwind(),
+        );
+        let (ending, error) = tokio::select! {
+            biased;
+            () = interrupted => (Ending::Interrupted, "dropped for a lost Lease or a shutdown".into()),
+            ended = reconcile => match ended {
+                Ok(Ok(Ok(outcome))) => return Ok(outcome),
+                Ok(Ok(Err(error))) if error.is_terminal() => (Ending::Terminal, error),
+                Ok(Ok(Err(error))) => (Ending::Failed, error),
+                Ok(Err(panic)) => (Ending::Panicked, format!("panicked: {}", panic_text(&*panic)).into()),
+                Err(_) => (Ending::TimedOut, format!("timed out after {limit:?}").into()),
+            },
+        };
+        Err((ending, error))
+    }
+
+    fn finish(&self, item: Item<Key>, verdict: Verdict) -> Ending {
+        if let Some(mut record) = self.handle.0.records.get_mut(item.key()) {
+            record.last_error = (verdict.as_ref().err()).map(|(_, error)| error.to_string().into());
+        }
+        match verdict.map(|outcome| outcome.again) {
+            Ok(None) => {
+                tracing::debug!("reconciled");
+                item.done();
+                Ending::Done
+            }
+            Ok(Some((delay, priority))) => {
+                tracing::debug!(again_after = ?delay, "reconciled");
+                item.next_priority(priority).again_after(delay);
+                Ending::Again
+            }
+            Err((Ending::Terminal, error)) => {
+                tracing::error!(%error, "reconcile failed, and waits for a change");
+                item.done();
+                Ending::Terminal
+            }
+            Err((ending, error)) => {
+                tracing::error!(%error, "reconcile failed");
+                item.retry();
+                ending
+            }
+        }
+    }
+}
+
+async fn either(one: &CancellationToken, other: &CancellationToken) {
+    select(
+        std::pin::pin!(one.cancelled()),
+        std::pin::pin!(other.cancelled()),
+    )
+    .await;
+}
+
+/// Calls a user's function, so that a panic over one object does not deafen the controller.
+pub(crate) fn contain<T: Default>(callback: impl FnOnce() -> T) -> T {
+    catch_unwind(AssertUnwindSafe(callback)).unwrap_or_else(|panic| {
+        let panic = panic_text(&*panic);
+        tracing::error!(panic, "a handler, a predicate or `forget` panicked");
+        T::default()
+    })
+}
+
+pub(crate) fn panic_text(panic: &(dyn Any + Send)) -> &str {
+    let text = panic.downcast_ref::<String>().map(String::as_str);
+    (text.or_else(|| panic.downcast_ref().copied())).unwrap_or("with no message")
+}

@@ -1,0 +1,10 @@
+//! The controller against a real control plane.
+
+#![cfg(test)]
+
+mod outcomes;
+mod puppet;
+mod rig;
+mod sources;
+mod start;
+mod workers;

@@ -1,0 +1,140 @@
+//! A namespace, a proxy, and a controller of the ConfigMaps there.
+
+use std::{sync::Arc, time::Duration};
+
+use k8s_openapi::api::core::v1::ConfigMap;
+use serde_json::{Value, json};
+use tokio::task::JoinHandle;
+use tokio_util::sync::CancellationToken;
+use windlass_cache::{Cache, Query};
+use windlass_controller::{Builder, Controller, ControllerError, Error, Handle, KeyReport};
+use windlass_object::Key;
+use windlass_testenv::{ControlPlane, Proxy, eventually};
+
+use crate::puppet::{Log, Puppet};
+
+pub(crate) const HOUR: Duration = Duration::from_secs(3600);
+
+pub(crate) struct Rig {
+    pub(crate) plane: &'static ControlPlane,
+    pub(crate) proxy: Proxy,
+    pub(crate) namespace: String,
+    pub(crate) cache: Cache,
+    pub(crate) log: Arc<Log>,
+}
+
+pub(crate) struct Running {
+    pub(crate) handle: Handle,
+    shutdown: CancellationToken,
+    task: JoinHandle<Result<(), ControllerError>>,
+}
+
+impl Rig {
+    pub(crate) async fn new() -> Self {
+        let plane = ControlPlane::shared().await.unwrap();
+        let (proxy, namespace) = (plane.proxy().unwrap(), plane.namespace().await.unwrap());
+        let cache = Cache::builder(proxy.client()).namespaces([&namespace]);
+        Self {
+            plane,
+            proxy,
+            namespace,
+            cache: cache.build(),
+            log: Log::new(),
+        }
+    }
+
+    pub(crate) fn builder(&self) -> Builder {
+        self.builder_of(Query::of::<ConfigMap>())
+    }
+
+    pub(crate) fn builder_of(&self, query: Query) -> Builder {
+        Controller::builder("puppet", &self.cache, query, Puppet(self.log.clone()))
+            .observer(self.log.clone())
+    }
+
+    pub(crate) fn key(&self, name: &str) -> Key {
+        Key::namespaced(&self.namespace, name)
+    }
+
+    pub(crate) fn path(&self, plural: &str, name: &str) -> String {
+        format!("/api/v1/namespaces/{}/{plural}/{name}", self.namespace)
+    }
+
+    /// Creates or changes the ConfigMap that tells the puppet what to do.
+    pub(crate) async fn put(&self, name: &str, act: &str) -> Value {
+        let metadata = json!({"namespace": self.namespace, "name": name});
+        let map = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": {"act": act}});
+        self.plane.apply(&map).await.unwrap()
+    }
+
+    pub(crate) async fn put_child(
+        &self,
+        owner: &Value,
+        api_version: &str,
+        kind: &str,
+        label: &str,
+    ) {
+        let Value::Object(meta) = &owner["metadata"] else {
+            panic!("no metadata in {owner}")
+        };
+        let reference = json!({"apiVersion": "v1", "kind": "ConfigMap", "name": meta["name"], "uid": meta["uid"], "controller": true});
+        let metadata = json!({"namespace": self.namespace, "name": "child", "labels": {"mark": label}, "ownerReferences": [reference]});
+        let child = json!({"apiVersion": api_version, "kind": kind, "metadata": metadata});
+        self.plane.apply(&child).await.unwrap();
+    }
+
+    pub(crate) async fn put_secret(&self, owner: &Value, label: &str) {
+        self.put_child(owner, "v1", "Secret", label).await;
+    }
+
+    /// Returns once a controller with one worker has handled every earlier change of a ConfigMap.
+    pub(crate) async fn flush(&self) {
+        let name = format!("flush-{}", self.log.names().len());
+        self.put(&name, "done").await;
+        self.log.run(&name, 1).await;
+    }
+}
+
+impl Running {
+    pub(crate) fn start(builder: Builder) -> Self {
+        let (controller, shutdown) = (builder.build().unwrap(), CancellationToken::new());
+        Self {
+            handle: controller.handle(),
+            task: tokio::spawn(controller.run(shutdown.clone())),
+            shutdown,
+        }
+    }
+
+    pub(crate) async fn report(&self, key: &Key, wanted: impl Fn(&KeyReport) -> bool) -> KeyReport {
+        eventually("the key's report", || async {
+            let report = self.handle.inspect(key);
+            report.clone().filter(&wanted).ok_or(report)
+        })
+        .await
+    }
+
+    pub(crate) async fn stop(self) -> Result<(), ControllerError> {
+        self.shutdown.cancel();
+        self.task.await.unwrap()
+    }
+
+    /// The error that it ends with by itself, with its causes.
+    pub(crate) async fn failure(self) -> String {
+        Error::from(self.task.await.unwrap().unwrap_err()).to_string()
+    }
+}
+
+pub(crate) fn crd(group: &str) -> Value {
+    let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
+    json!({
+        "apiVersion": "apiextensions.k8s.io/v1",
+        "kind": "CustomResourceDefinition",
+        "metadata": {"name": format!("knots.{group}")},
+        "spec": {
+            "group": group,
+            "scope": "Namespaced",
+            "names": {"kind": "Knot", "plural": "knots"},
+            "versions": [{"name": "v1", "served": true, "storage": true, "schema": schema}],
+        },
+    })
+}

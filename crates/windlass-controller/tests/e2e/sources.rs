@@ -1,0 +1,120 @@
+use futures::StreamExt;
+use k8s_openapi::api::core::v1::Secret;
+use serde_json::json;
+use tokio::sync::mpsc;
+use windlass_cache::{Object, Query};
+use windlass_controller::{Source, Wake};
+use windlass_handler::{Handler, Predicate};
+use windlass_object::Key;
+use windlass_testenv::{Fault, Match};
+
+use crate::rig::{Rig, Running};
+
+fn secrets() -> Query {
+    Query::of::<Secret>()
+}
+
+/// Wakes the ConfigMap that a Secret's label names.
+fn by_mark() -> Handler<Object> {
+    Handler::map(|secret: &Object| {
+        let mark = secret.meta().labels().get("mark");
+        assert_ne!(mark, Some("poison"), "a bug in a handler");
+        mark.map(|name| Key::new(secret.key().namespace(), name))
+    })
+}
+
+#[tokio::test]
+async fn a_child_wakes_its_owner_when_it_comes_changes_and_goes() {
+    let rig = Rig::new().await;
+    let owner = rig.put("a", "done").await;
+    let _running = Running::start(rig.builder().watch(Source::owned(secrets())));
+    rig.log.run("a", 1).await;
+    rig.put_secret(&owner, "new").await;
+    let wake = rig.log.run("a", 2).await.wake;
+    assert!(
+        matches!(&wake, Wake::Related(id) if *id.key() == rig.key("child")),
+        "{wake}"
+    );
+    rig.put_secret(&owner, "changed").await;
+    rig.log.run("a", 3).await;
+    rig.plane
+        .delete(&rig.path("secrets", "child"))
+        .await
+        .unwrap();
+    rig.log.run("a", 4).await;
+}
+
+#[tokio::test]
+async fn filters_drop_events_and_a_handler_that_panics_loses_only_its_event() {
+    let rig = Rig::new().await;
+    let owner = rig.put("a", "done").await;
+    rig.put("b", "done").await;
+    let not_a = Predicate::selector("mark!=a".parse().unwrap());
+    let source = Source::new("marks", secrets(), by_mark()).filter(not_a);
+    let builder = rig.builder().filter(Predicate::generation_changed());
+    let _running = Running::start(builder.watch(source));
+    rig.log.run("b", 1).await;
+
+    let label = json!({"metadata": {"labels": {"new": "label"}}});
+    rig.plane
+        .patch(&rig.path("configmaps", "a"), label)
+        .await
+        .unwrap();
+    for mark in ["a", "poison", "nobody", "b"] {
+        rig.put_secret(&owner, mark).await;
+    }
+    rig.log.run("b", 2).await;
+    rig.flush().await;
+    assert_eq!(rig.log.runs("a").len(), 1);
+}
+
+#[tokio::test]
+async fn any_stream_is_a_source_and_may_be_added_after_the_start() {
+    let rig = Rig::new().await;
+    rig.put("a", "done").await;
+    let running = Running::start(rig.builder());
+    rig.log.run("a", 1).await;
+
+    let (send, mut keys) = mpsc::unbounded_channel();
+    let keys = futures::stream::poll_fn(move |cx| keys.poll_recv(cx));
+    let broken = futures::stream::iter([()]).map(|()| panic!("a bug in a stream"));
+    running.handle.watch(Source::stream("broken", broken));
+    running.handle.watch(Source::stream("mail", keys));
+    send.send(rig.key("absent")).unwrap();
+    send.send(rig.key("a")).unwrap();
+    assert_eq!(rig.log.run("a", 2).await.wake, Wake::Source("mail".into()));
+    assert_eq!(rig.log.names(), ["a", "a"]);
+    assert!(rig.log.forgotten.lock().is_empty());
+}
+
+#[tokio::test]
+async fn a_reconcile_may_add_the_same_source_each_time() {
+    let rig = Rig::new().await;
+    let owner = rig.put("a", "watch-secrets").await;
+    let _running = Running::start(rig.builder());
+    assert_eq!(rig.log.run("a", 2).await.wake, Wake::Listed);
+    rig.put_secret(&owner, "new").await;
+    assert!(matches!(rig.log.run("a", 3).await.wake, Wake::Related(_)));
+    rig.flush().await;
+    assert_eq!(rig.log.runs("a").len(), 3);
+}
+
+#[tokio::test]
+async fn a_child_that_came_and_went_in_a_gap_still_wakes_its_owner() {
+    let rig = Rig::new().await;
+    let owner = rig.put("a", "done").await;
+    let _running = Running::start(rig.builder().watch(Source::owned(secrets())));
+    rig.log.run("a", 1).await;
+    let watches = || Match::watches().resource("secrets");
+    rig.proxy.wait_for_watch(watches()).await.unwrap();
+
+    let held = rig.proxy.add(watches(), Fault::hold_events());
+    rig.put_secret(&owner, "brief").await;
+    rig.plane
+        .delete(&rig.path("secrets", "child"))
+        .await
+        .unwrap();
+    assert_eq!(rig.proxy.expire_watches(watches()), 1);
+    held.remove();
+    assert_eq!(rig.log.run("a", 2).await.wake, Wake::Relisted);
+}

@@ -1,0 +1,126 @@
+use std::time::Duration;
+
+use k8s_openapi::api::core::v1::Secret;
+use windlass_cache::{Cache, Query};
+use windlass_controller::{Source, Wake};
+use windlass_object::Gvk;
+use windlass_testenv::{Fault, Match, allow, eventually};
+
+use crate::rig::{Rig, Running, crd};
+
+#[tokio::test]
+async fn a_setting_that_cannot_work_is_named() {
+    let rig = Rig::new().await;
+    for (builder, cause) in [
+        (rig.builder().concurrency(0), "a concurrency of at least 1"),
+        (rig.builder().timeout(Duration::ZERO), "above zero"),
+        (rig.builder().field_manager("x".repeat(129)), "1 to 128"),
+    ] {
+        let error = builder.build().unwrap_err().to_string();
+        assert!(error.contains("puppet") && error.contains(cause), "{error}");
+    }
+}
+
+#[tokio::test]
+async fn workers_start_when_every_source_has_handled_its_list() {
+    let rig = Rig::new().await;
+    let owner = rig.put("a", "done").await;
+    rig.put_secret(&owner, "old").await;
+    let held = rig
+        .proxy
+        .add(Match::any().resource("secrets"), Fault::hold());
+    let running = Running::start(rig.builder().watch(Source::owned(Query::of::<Secret>())));
+    eventually("a wait for Secrets alone", || async {
+        matches!(&running.handle.waiting_for()[..], [kind] if kind.contains("Secret"))
+    })
+    .await;
+    assert!(rig.log.names().is_empty());
+
+    held.remove();
+    rig.log.run("a", 1).await;
+    rig.flush().await;
+    assert_eq!(rig.log.runs("a").len(), 1);
+    assert!(running.handle.waiting_for().is_empty());
+}
+
+#[tokio::test]
+async fn a_shutdown_ends_a_start_that_waits() {
+    let rig = Rig::new().await;
+    let held = rig
+        .proxy
+        .add(Match::any().resource("configmaps"), Fault::hold());
+    let running = Running::start(rig.builder().sync_timeout(Duration::MAX));
+    held.wait_for_hits(1).await.unwrap();
+    running.stop().await.unwrap();
+}
+
+#[tokio::test]
+async fn a_forbidden_kind_is_named_with_the_servers_reason() {
+    let mut rig = Rig::new().await;
+    let user = rig.plane.user().await.unwrap();
+    let rules = [allow(&["list", "watch"], "", &["configmaps"])];
+    user.grant(Some(&rig.namespace), rules).await.unwrap();
+    rig.cache = Cache::builder(user.client())
+        .namespaces([&rig.namespace])
+        .build();
+
+    let builder = rig.builder().watch(Source::owned(Query::of::<Secret>()));
+    let error = Running::start(builder).failure().await;
+    assert!(
+        error.contains("cannot watch") && error.contains("Secret"),
+        "{error}"
+    );
+    assert!(error.contains("forbidden"), "{error}");
+}
+
+#[tokio::test]
+async fn a_list_that_never_ends_is_named_at_the_sync_timeout() {
+    let rig = Rig::new().await;
+    rig.proxy
+        .add(Match::any().resource("configmaps"), Fault::hold());
+    let builder = rig.builder().sync_timeout(Duration::from_millis(300));
+    let error = Running::start(builder).failure().await;
+    assert!(
+        error.contains("ConfigMap") && error.contains("within 300ms"),
+        "{error}"
+    );
+}
+
+#[tokio::test]
+async fn its_own_kind_is_waited_for_and_named_if_it_never_comes() {
+    let (rig, group) = (Rig::new().await, "own.controller.windlass.dev");
+    let query = Query::new(Gvk::new(group, "v1", "Knot"));
+    let view = rig.cache.watch(query.clone());
+    view.synced().await.unwrap();
+    let impatient = rig
+        .builder_of(query.clone())
+        .sync_timeout(Duration::from_millis(300));
+    let patient = Running::start(rig.builder_of(query));
+    let error = Running::start(impatient).failure().await;
+    assert!(
+        error.contains("Knot") && error.contains("does not serve"),
+        "{error}"
+    );
+
+    rig.plane.install_crds([crd(group)]).await.unwrap();
+    let started = || async { patient.handle.waiting_for().is_empty() };
+    eventually("the start", started).await;
+}
+
+#[tokio::test]
+async fn a_secondary_kind_that_is_not_served_counts_as_empty_and_starts_when_it_appears() {
+    let (rig, group) = (Rig::new().await, "late.controller.windlass.dev");
+    let owner = rig.put("a", "done").await;
+    let knots = Source::owned(Query::new(Gvk::new(group, "v1", "Knot")));
+    let _running = Running::start(rig.builder().watch(knots));
+    rig.log.run("a", 1).await;
+
+    rig.plane.install_crds([crd(group)]).await.unwrap();
+    rig.put_child(&owner, &format!("{group}/v1"), "Knot", "new")
+        .await;
+    eventually("a wake by the new kind", || async {
+        let by_knot = |wake: &Wake| matches!(wake, Wake::Related(id) if id.gvk().kind() == "Knot");
+        rig.log.runs("a").iter().any(|run| by_knot(&run.wake))
+    })
+    .await;
+}
