@@ -1,0 +1,240 @@
+use std::{
+    fmt,
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use kube::{
+    Config,
+    config::{KubeConfigOptions, Kubeconfig},
+};
+use windlass_cache::{Cache, CacheBuilder};
+
+#[cfg(feature = "metrics")]
+use crate::Metrics;
+use crate::{Address, BoxError, Election, Flags, Logs, Manager, ManagerError, port::Port};
+
+/// The settings of a [`Manager`]. By default it opens no port, installs no logger and holds no
+/// election.
+#[must_use]
+pub struct ManagerBuilder {
+    name: String,
+    settings: Settings,
+    flags: Option<Flags>,
+    tune_cache: Box<dyn FnOnce(CacheBuilder) -> CacheBuilder + Send>,
+}
+
+#[derive(Debug)]
+pub(crate) struct Settings {
+    pub(crate) cluster: Cluster,
+    pub(crate) namespaces: Vec<String>,
+    pub(crate) election: Option<Election>,
+    pub(crate) probes: Option<Address>,
+    #[cfg(feature = "metrics")]
+    pub(crate) metrics: Option<Address>,
+    pub(crate) debug_route: bool,
+    pub(crate) shutdown_timeout: Duration,
+    pub(crate) logs: Option<Logs>,
+}
+
+#[derive(Debug)]
+pub(crate) enum Cluster {
+    Inferred,
+    File(PathBuf),
+    Given(Box<Config>),
+}
+
+impl ManagerBuilder {
+    pub(crate) fn new(name: String) -> Self {
+        Self {
+            name,
+            settings: Settings::default(),
+            flags: None,
+            tune_cache: Box::new(|cache| cache),
+        }
+    }
+
+    /// Takes the standard flags. Those that were given beat the other settings, in any order.
+    ///
+    /// This also turns on what production needs: logs, probes on `:8081` and metrics on `:8080`.
+    pub fn flags(mut self, flags: Flags) -> Self {
+        self.flags = Some(flags);
+        self
+    }
+
+    /// Connects with `config`. The default is [`Config::infer`].
+    ///
+    /// The client's own retries are turned off, as they would repeat creates and outlast a Lease.
+    pub fn config(mut self, config: Config) -> Self {
+        self.settings.cluster = Cluster::Given(Box::new(config));
+        self
+    }
+
+    /// Connects with the current context of a kubeconfig file.
+    pub fn kubeconfig(mut self, path: impl Into<PathBuf>) -> Self {
+        self.settings.cluster = Cluster::File(path.into());
+        self
+    }
+
+    /// Watches only these namespaces, unless a query names its own. None means all.
+    pub fn namespaces(mut self, namespaces: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.settings.namespaces = namespaces.into_iter().map(Into::into).collect();
+        self
+    }
+
+    /// Changes the cache's other settings.
+    pub fn cache(
+        mut self,
+        tune: impl FnOnce(CacheBuilder) -> CacheBuilder + Send + 'static,
+    ) -> Self {
+        self.tune_cache = Box::new(|cache| tune((self.tune_cache)(cache)));
+        self
+    }
+
+    /// Works only while it holds the Lease of the manager's name. Short for the default
+    /// [`election`](Self::election).
+    pub fn leader_election(self) -> Self {
+        self.election(Election::new())
+    }
+
+    /// Shares the work with other replicas.
+    pub fn election(mut self, election: Election) -> Self {
+        self.settings.election = Some(election);
+        self
+    }
+
+    /// Serves `/healthz` and `/readyz`.
+    pub fn probes(mut self, address: Address) -> Self {
+        self.settings.probes = Some(address);
+        self
+    }
+
+    /// Serves `/metrics`, over plain HTTP. For anything else, serve [`Metrics::encode`] yourself.
+    #[cfg(feature = "metrics")]
+    pub fn metrics(mut self, address: Address) -> Self {
+        self.settings.metrics = Some(address);
+        self
+    }
+
+    /// Serves `/debug/CONTROLLER/NAMESPACE/NAME` beside the probes: why that object last ran, its
+    /// last error, and when it runs next. Anyone who reaches the port can read it.
+    pub fn debug_route(mut self) -> Self {
+        self.settings.debug_route = true;
+        self
+    }
+
+    /// How long work may take to finish at a shutdown, or before a shard is handed over. The
+    /// default is 30 seconds.
+    pub fn shutdown_timeout(mut self, timeout: Duration) -> Self {
+        self.settings.shutdown_timeout = timeout;
+        self
+    }
+
+    /// Installs a logger, unless the process has one already.
+    pub fn logs(mut self, logs: Logs) -> Self {
+        self.settings.logs = Some(logs);
+        self
+    }
+
+    /// Makes the client and binds the ports. Nothing is sent to the cluster yet.
+    ///
+    /// # Errors
+    ///
+    /// If there is no usable kubeconfig, a port is in use, or a setting cannot work.
+    pub async fn build(self) -> Result<Manager, ManagerError> {
+        let Self {
+            name, mut settings, ..
+        } = self;
+        if let Some(flags) = self.flags {
+            flags.apply(&mut settings)?;
+        }
+        settings.logs.map(Logs::init).transpose()?;
+
+        let probes = Port::bind("probes", settings.probes).await?;
+        if settings.debug_route && probes.is_none() {
+            return Err(ManagerError::DebugWithoutProbes);
+        }
+        #[cfg(feature = "metrics")]
+        let (metrics, metrics_port) = (
+            Metrics::new(),
+            Port::bind("metrics", settings.metrics).await?,
+        );
+
+        let mut config = settings.cluster.config().await?;
+        config.default_retry = false;
+        #[cfg(feature = "metrics")]
+        let client = metrics.counting_client(config);
+        #[cfg(not(feature = "metrics"))]
+        let client = kube::Client::try_from(config);
+        let client = client.map_err(|error| ManagerError::Client(error.into()))?;
+
+        let elector = (settings.election.as_ref())
+            .map(|election| election.elector(&client, &name, settings.shutdown_timeout))
+            .transpose()?;
+        let shards = elector.as_ref().map(windlass_lease::Elector::shards);
+        let cache = Cache::builder(client).namespaces(settings.namespaces);
+        let cache = (self.tune_cache)(cache).build();
+        #[cfg(feature = "metrics")]
+        {
+            metrics.watch_cache(&cache);
+            if let Some((election, shards)) = settings.election.as_ref().zip(shards.as_ref()) {
+                metrics.watch_shards(election.lease_name(&name), shards);
+            }
+        }
+        Ok(Manager {
+            cache,
+            elector,
+            shards,
+            probes,
+            #[cfg(feature = "metrics")]
+            metrics,
+            #[cfg(feature = "metrics")]
+            metrics_port,
+            debug_route: settings.debug_route,
+            shutdown_timeout: settings.shutdown_timeout,
+            readiness: Default::default(),
+            controllers: Default::default(),
+            parts: Default::default(),
+        })
+    }
+}
+
+impl fmt::Debug for ManagerBuilder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "ManagerBuilder({})", self.name)
+    }
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            cluster: Cluster::Inferred,
+            namespaces: Vec::new(),
+            election: None,
+            probes: None,
+            #[cfg(feature = "metrics")]
+            metrics: None,
+            debug_route: false,
+            shutdown_timeout: Duration::from_secs(30),
+            logs: None,
+        }
+    }
+}
+
+impl Cluster {
+    async fn config(self) -> Result<Config, ManagerError> {
+        match self {
+            Self::Given(config) => Ok(*config),
+            Self::Inferred => {
+                (Config::infer().await).map_err(|error| ManagerError::Client(error.into()))
+            }
+            Self::File(path) => (read_kubeconfig(&path).await)
+                .map_err(|source| ManagerError::Kubeconfig { path, source }),
+        }
+    }
+}
+
+async fn read_kubeconfig(path: &Path) -> Result<Config, BoxError> {
+    let file = Kubeconfig::read_from(path)?;
+    Ok(Config::from_custom_kubeconfig(file, &KubeConfigOptions::default()).await?)
+}

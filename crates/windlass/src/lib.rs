@@ -1,0 +1,87 @@
+//! A toolkit for Kubernetes controllers that converge, and then are quiet.
+//!
+//! This crate re-exports the others, and adds the process around them. One [`Manager`] runs any
+//! number of controllers, webhooks and tasks over one client and one cache, with leader election or
+//! shards, probes, metrics and logs.
+//!
+//! # Guarantees
+//!
+//! - A replica reconciles a key only while it holds that key's Lease, and starts no write after it
+//!   has lost it. A standby keeps its caches synced, and is ready.
+//! - A shutdown is ordered and has a deadline. Leases are released only after work has stopped.
+//! - Metrics belong to their manager, and none has a label for each object.
+//!
+//! # Example
+//!
+//! ```no_run
+//! use k8s_openapi::api::core::v1::ConfigMap;
+//! use windlass::prelude::*;
+//!
+//! struct Auditor;
+//!
+//! #[async_trait]
+//! impl Reconciler for Auditor {
+//!     type Object = ConfigMap;
+//!
+//!     async fn reconcile(&self, map: Arc<ConfigMap>, _: &Context) -> Result<Outcome, Error> {
+//!         tracing::info!(immutable = map.immutable, "seen");
+//!         Ok(Outcome::done())
+//!     }
+//! }
+//!
+//! #[tokio::main]
+//! async fn main() -> anyhow::Result<()> {
+//!     let manager = Manager::builder("auditor").flags(Flags::parse()).build().await?;
+//!     manager.controller(Auditor).concurrency(8).register()?;
+//!     Ok(manager.run().await?)
+//! }
+//! ```
+//!
+//! # Features
+//!
+//! `metrics` and `webhook` are on by default. The application picks its Kubernetes version with a
+//! feature of `k8s-openapi`, and its TLS stack with features of `kube`.
+
+mod address;
+mod builder;
+mod election;
+mod error;
+mod flags;
+mod lifecycle;
+mod logs;
+mod manager;
+#[cfg(feature = "metrics")]
+mod metrics;
+mod port;
+pub mod prelude;
+mod readiness;
+mod registrar;
+mod routes;
+mod signals;
+mod task;
+
+pub use address::Address;
+pub use builder::ManagerBuilder;
+pub use election::Election;
+pub use error::{BoxError, ManagerError};
+pub use flags::Flags;
+pub use logs::{LogFormat, Logs};
+pub use manager::Manager;
+#[cfg(feature = "metrics")]
+pub use metrics::Metrics;
+pub use readiness::NotReady;
+pub use registrar::Registrar;
+
+pub use k8s_openapi;
+pub use kube;
+#[cfg(feature = "metrics")]
+pub use prometheus_client;
+pub use windlass_cache as cache;
+pub use windlass_controller as controller;
+pub use windlass_handler as handler;
+pub use windlass_lease as lease;
+pub use windlass_object as object;
+pub use windlass_ownership as ownership;
+pub use windlass_restmapper as restmapper;
+pub use windlass_strategy as strategy;
+pub use windlass_workqueue as workqueue;

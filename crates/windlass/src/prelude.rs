@@ -1,0 +1,13 @@
+//! What most controllers use: `use windlass::prelude::*`.
+
+pub use std::sync::Arc;
+
+pub use async_trait::async_trait;
+pub use clap::Parser as _;
+pub use tokio_util::sync::CancellationToken;
+pub use windlass_cache::{Delete, Query, Write};
+pub use windlass_controller::{Context, Error, Outcome, Reconciler, Source};
+pub use windlass_handler::{Handler, Predicate};
+pub use windlass_object::Key;
+
+pub use crate::{Election, Flags, Manager};
