@@ -22,10 +22,10 @@ use crate::{
 pub enum Wake<'a> {
     /// One whose child changed. The event may be the echo of its own write.
     Owner(&'a Key, &'a Event<Object>),
-    /// All in this namespace, whose pause changed.
-    Namespace(&'a str),
-    /// All, because the controller's pause changed.
-    Everything,
+    /// All in this namespace, or all of them, because a pause began or ended.
+    Pause(Option<&'a str>),
+    /// All, because a watch lost history: a child may have come and gone unseen.
+    Gap,
 }
 
 pub(crate) type Waker = Arc<dyn Fn(Wake<'_>) + Send + Sync>;

@@ -31,7 +31,7 @@ impl Pause {
         let mut state = self.0.subscribe();
         AbortOnDropHandle::new(tokio::spawn(async move {
             while state.changed().await.is_ok() {
-                wake(Wake::Everything);
+                wake(Wake::Pause(None));
             }
         }))
     }
@@ -71,7 +71,7 @@ impl Shared {
                     && event.old().and_then(|old| pause_value(old, &key))
                         != pause_value(event.object(), &key)
                 {
-                    wake(Wake::Namespace(event.object().key().name()));
+                    wake(Wake::Pause(Some(event.object().key().name())));
                 }
             }
         })

@@ -130,13 +130,15 @@ impl Shared {
         let wake = self.wake.clone();
         let watch = Watch::forwarding(view, async move {
             while let Some(notice) = notices.next().await {
-                // An owner reads the view only once it is synced, so it has seen what was there.
-                if let Notice::Event(event) = notice
-                    && !matches!(event.origin(), Origin::Initial | Origin::Resync)
-                {
-                    for key in owners.keys(&event) {
-                        wake(Wake::Owner(&key, &event));
+                match notice {
+                    // An owner reads the view only once it is synced, so it has seen what was there.
+                    Notice::Event(it)
+                        if matches!(it.origin(), Origin::Initial | Origin::Resync) => {}
+                    Notice::Event(event) => {
+                        (owners.keys(&event).iter()).for_each(|key| wake(Wake::Owner(key, &event)));
                     }
+                    Notice::Gap => wake(Wake::Gap),
+                    _ => {}
                 }
             }
         });
