@@ -1,6 +1,7 @@
 use std::{fmt, sync::Arc, time::Duration};
 
 use tokio::sync::mpsc;
+use windlass_actuation::Policy;
 use windlass_cache::{Cache, Ledger, Object, Query};
 use windlass_handler::Predicate;
 use windlass_lease::Shards;
@@ -30,6 +31,7 @@ pub(crate) struct Settings {
     pub(crate) cache: Cache,
     pub(crate) query: Query,
     pub(crate) filter: Predicate<Object>,
+    pub(crate) policy: Policy,
     pub(crate) concurrency: usize,
     pub(crate) timeout: Duration,
     pub(crate) sync_timeout: Duration,
@@ -56,6 +58,7 @@ impl Builder {
             cache: cache.clone(),
             query,
             filter: Predicate::always(),
+            policy: inner.policy(),
             concurrency: 1,
             timeout: Duration::from_secs(600),
             sync_timeout: Duration::from_secs(120),
@@ -78,7 +81,8 @@ impl Builder {
         let settings = self.settings;
         settings.check()?;
         let (added, sources) = mpsc::unbounded_channel();
-        let handle = Handle(Arc::new(Shared {
+        let handle = Handle(Arc::new_cyclic(|shared| Shared {
+            actuator: crate::actuation::actuator(&settings, shared.clone()),
             primary: settings.cache.watch(settings.query.clone()),
             ledger: Ledger::new(&settings.cache),
             queue: self.queue.build(),

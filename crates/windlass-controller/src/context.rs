@@ -1,6 +1,7 @@
 use parking_lot::Mutex;
 use tokio::sync::OwnedSemaphorePermit;
 use tokio_util::sync::CancellationToken;
+use windlass_actuation::{Children, Status, Subject};
 use windlass_cache::{Cache, Fence, Object, Writer};
 use windlass_object::Key;
 
@@ -11,6 +12,7 @@ use crate::{Handle, Source, Wake};
 pub struct Context {
     pub(crate) handle: Handle,
     pub(crate) object: Object,
+    pub(crate) subject: Subject,
     pub(crate) writer: Writer,
     pub(crate) fence: Fence,
     pub(crate) stopping: CancellationToken,
@@ -29,6 +31,21 @@ impl Context {
     /// The object, as the cache held it when the reconcile began.
     pub fn object(&self) -> &Object {
         &self.object
+    }
+
+    /// Starts the set of objects that this one should own. See [`Children`].
+    pub fn children(&self) -> Children<'_> {
+        self.subject.children()
+    }
+
+    /// Edits to the object's status. They are written when the reconcile ends, if they change it.
+    pub fn status(&self) -> &Status {
+        self.subject.status()
+    }
+
+    /// The object's Events and finalizers, and its latest version.
+    pub fn subject(&self) -> &Subject {
+        &self.subject
     }
 
     /// The shared cache.

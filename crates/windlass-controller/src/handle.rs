@@ -3,6 +3,7 @@ use std::{collections::HashSet, fmt, sync::Arc, time::Duration};
 use dashmap::DashMap;
 use parking_lot::Mutex;
 use tokio::{sync::mpsc, time::Instant};
+use windlass_actuation::Actuator;
 use windlass_cache::{Ledger, Object, View};
 use windlass_object::{Event, Gvk, Key, Origin, Selector};
 use windlass_workqueue::Queue;
@@ -17,6 +18,7 @@ pub(crate) struct Shared {
     pub(crate) settings: Settings,
     pub(crate) primary: View,
     pub(crate) ledger: Ledger,
+    pub(crate) actuator: Actuator,
     pub(crate) queue: Queue<Key>,
     pub(crate) records: DashMap<Key, Record>,
     pub(crate) known_sources: Mutex<HashSet<SourceId>>,
@@ -124,6 +126,12 @@ impl Shared {
         drop(record);
         // This fails only during the shutdown.
         let _ = self.queue.add_with(key, priority);
+    }
+
+    /// Queues a key, unless the event is the echo of its own write.
+    pub(crate) fn wake_by(self: &Arc<Self>, key: &Key, event: &Event<Object>, wake: Wake) {
+        let (shared, woken) = (Arc::clone(self), key.clone());
+        (self.ledger).unless_echo(key, event, move || shared.wake(woken, wake));
     }
 
     /// Queues the chosen keys that a restart would.

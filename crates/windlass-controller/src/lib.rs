@@ -38,6 +38,7 @@
 //! # }
 //! ```
 
+mod actuation;
 mod builder;
 mod context;
 mod controller;

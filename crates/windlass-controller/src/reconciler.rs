@@ -2,6 +2,7 @@ use std::{sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use serde::de::DeserializeOwned;
+use windlass_actuation::{Course, Policy};
 use windlass_object::Key;
 use windlass_workqueue::Priority;
 
@@ -14,10 +15,21 @@ pub trait Reconciler: Send + Sync + 'static {
     /// that matter. An object that does not decode is a terminal error.
     type Object: DeserializeOwned + Send + Sync + 'static;
 
-    /// Called for an object that exists, whenever something may have changed.
+    /// Called whenever something may have changed, for an object that is not paused or being deleted.
     ///
     /// The future is dropped at the timeout, on losing the Lease and at the shutdown deadline.
     async fn reconcile(&self, object: Arc<Self::Object>, cx: &Context) -> Result<Outcome, Error>;
+
+    /// When objects are reconciled, and what is done around that. It is read once.
+    fn policy(&self) -> Policy {
+        Policy::default()
+    }
+
+    /// Removes what a deleted object made outside the cluster. It is called only under
+    /// [`Policy::with_cleanup`], and until it gives [`Outcome::done`].
+    async fn cleanup(&self, _object: Arc<Self::Object>, _cx: &Context) -> Result<Outcome, Error> {
+        Ok(Outcome::done())
+    }
 
     /// Frees what is kept for a key whose object is gone, replaced, or another replica's now. It
     /// never runs beside a reconcile of that key.
@@ -36,7 +48,8 @@ impl Outcome {
         Self { again: None }
     }
 
-    /// Another reconcile after `delay`, or sooner if something changes.
+    /// Another reconcile after `delay`, or sooner if something changes. The work is unfinished, so
+    /// the object is not `Ready` yet.
     pub fn again_after(delay: Duration) -> Self {
         let again = Some((delay, Priority::Normal));
         Self { again }
@@ -52,15 +65,19 @@ impl Outcome {
 /// A [`Reconciler`] without its object type, so that the rest of the crate is compiled once.
 #[async_trait]
 pub(crate) trait AnyReconciler: Send + Sync {
-    async fn call(&self, cx: &Context) -> Result<Outcome, Error>;
+    async fn call(&self, course: Course, cx: &Context) -> Result<Outcome, Error>;
     fn forget_key(&self, key: &Key);
 }
 
 #[async_trait]
 impl<R: Reconciler> AnyReconciler for R {
-    async fn call(&self, cx: &Context) -> Result<Outcome, Error> {
-        let object = cx.object().decode().map_err(Error::terminal)?;
-        self.reconcile(Arc::new(object), cx).await
+    async fn call(&self, course: Course, cx: &Context) -> Result<Outcome, Error> {
+        let object = || cx.subject().object().decode().map_err(Error::terminal);
+        match course {
+            Course::Reconcile => self.reconcile(Arc::new(object()?), cx).await,
+            Course::CleanUp => self.cleanup(Arc::new(object()?), cx).await,
+            Course::Rest => Ok(Outcome::done()),
+        }
     }
 
     fn forget_key(&self, key: &Key) {

@@ -114,9 +114,12 @@ async fn follow(
             }
             Notice::Event(event) => {
                 for key in contain(|| handler.keys(&event)) {
-                    let (target, woken) = (Arc::clone(&shared), key.clone());
-                    let wake = wake_for(&event, is_primary);
-                    (shared.ledger).unless_echo(&key, &event, move || target.wake(woken, wake));
+                    shared.wake_by(&key, &event, wake_for(&event, is_primary));
+                }
+                // A filter on the generation must not hide the end of a pause.
+                let object = event.object();
+                if is_primary && shared.actuator.is_steered_by(&event) && shared.admits(object) {
+                    shared.wake_by(object.key(), &event, Wake::Changed);
                 }
             }
             Notice::Synced => match listed.take() {

@@ -22,6 +22,8 @@ pub enum Wake {
     Relisted,
     /// This replica gained the key's shard, or was elected.
     ShardGained,
+    /// A pause of the namespace or the controller began or ended.
+    Pause,
     /// The backoff after a failure passed.
     Retry,
     /// The delay of the last outcome passed.
@@ -48,6 +50,7 @@ impl fmt::Display for Wake {
             Self::Resync => "resync",
             Self::Relisted => "relisted",
             Self::ShardGained => "shard gained",
+            Self::Pause => "pause changed",
             Self::Retry => "retry",
             Self::Timer => "timer",
         })

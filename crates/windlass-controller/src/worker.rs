@@ -46,10 +46,12 @@ impl Worker {
         let claim = claim.flatten();
         let fence = self.fence(claim.as_ref());
         let writer = (shared.ledger).writer(key.clone(), &shared.settings.field_manager);
+        let writer = writer.fenced(fence.clone());
         let cx = Context {
+            subject: shared.actuator.subject(writer.clone(), object.clone()),
             handle: self.handle.clone(),
             object,
-            writer: writer.fenced(fence.clone()),
+            writer,
             fence,
             stopping: claim.as_ref().map(Claim::draining).unwrap_or_default(),
             wake,
@@ -79,6 +81,7 @@ impl Worker {
         let object = shared.primary.get(key).filter(|_| is_ours);
         let object = object.filter(|it| !deleted || pending.is_some() || shared.admits(it));
         if last_wake.is_some() && (deleted || object.is_none()) {
+            shared.actuator.forget(key);
             contain(|| self.reconciler.forget_key(key));
         }
         let Some(object) = object else {
@@ -113,7 +116,7 @@ impl Worker {
         let limit = self.handle.0.settings.timeout;
         let reconcile = timeout(
             limit,
-            AssertUnwindSafe(self.reconciler.call(cx)).catch_unwind(),
+            AssertUnwindSafe(crate::actuation::around(&*self.reconciler, cx)).catch_unwind(),
         );
         let (ending, error) = tokio::select! {
             biased;

@@ -1,0 +1,49 @@
+//! Connects `windlass-actuation` to the queue and the reconciler.
+
+use std::sync::{Arc, Weak};
+
+use windlass_actuation::{Actuator, Progress, Wake as Need};
+use windlass_workqueue::Priority;
+
+use crate::{
+    Context, Error, Outcome, Wake, builder::Settings, handle::Shared, reconciler::AnyReconciler,
+};
+
+pub(crate) fn actuator(settings: &Settings, shared: Weak<Shared>) -> Actuator {
+    let (kind, policy) = (settings.query.gvk().clone(), settings.policy.clone());
+    Actuator::new(&settings.cache, &settings.name, kind, policy, move |need| {
+        shared.upgrade().inspect(|shared| match need {
+            Need::Owner(key, event) => {
+                shared.wake_by(key, event, Wake::Related(Arc::new(event.object().id())));
+            }
+            Need::Pause(namespace) => shared.wake_all(&Wake::Pause, |key| {
+                namespace.is_none() || key.namespace() == namespace
+            }),
+            Need::Gap => shared.wake_all(&Wake::Relisted, |_| true),
+        });
+    })
+}
+
+/// Runs the gate, then the reconciler or its clean-up, then the status and the finalizer.
+pub(crate) async fn around(reconciler: &dyn AnyReconciler, cx: &Context) -> Result<Outcome, Error> {
+    let subject = cx.subject();
+    let outcome = match reconciler.call(subject.begin().await?, cx).await {
+        Ok(outcome) => outcome,
+        Err(error) => {
+            // If the failure cannot be shown, even a terminal one is tried again.
+            let message = error.to_string();
+            let shown = subject.finish(Progress::Failed(&message)).await;
+            return Err(shown.map_or_else(|also| format!("{message}; {also}").into(), |_| error));
+        }
+    };
+    let progress = match outcome.again {
+        Some((_, Priority::Normal)) => Progress::Unfinished,
+        _ => Progress::Done,
+    };
+    let timer = subject
+        .finish(progress)
+        .await?
+        .map(|it| (it, Priority::Low));
+    let again = outcome.again.into_iter().chain(timer).min_by_key(|it| it.0);
+    Ok(Outcome { again })
+}
