@@ -76,6 +76,7 @@ pub use k8s_openapi;
 pub use kube;
 #[cfg(feature = "metrics")]
 pub use prometheus_client;
+pub use windlass_actuation as actuation;
 pub use windlass_cache as cache;
 pub use windlass_controller as controller;
 pub use windlass_handler as handler;
@@ -84,4 +85,6 @@ pub use windlass_object as object;
 pub use windlass_ownership as ownership;
 pub use windlass_restmapper as restmapper;
 pub use windlass_strategy as strategy;
+#[cfg(feature = "webhook")]
+pub use windlass_webhook as webhook;
 pub use windlass_workqueue as workqueue;

@@ -140,12 +140,12 @@ impl Running {
     }
 
     fn fail(&mut self, error: ManagerError) {
-        if self.failure.is_some() {
-            let error: &dyn std::error::Error = &error;
-            tracing::error!(error, "a further failure during the shutdown");
-        } else {
-            self.failure = Some(error);
-        }
+        // Even the first is logged: `main` never reports it if a blocked thread keeps its runtime.
+        tracing::error!(
+            error = &error as &dyn std::error::Error,
+            "a part of the manager failed"
+        );
+        self.failure.get_or_insert(error);
     }
 }
 

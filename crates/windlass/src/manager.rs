@@ -99,6 +99,18 @@ impl Manager {
         )
     }
 
+    /// Serves admission webhooks on every replica, until the controllers have stopped.
+    #[cfg(feature = "webhook")]
+    pub fn webhook(&self, server: windlass_webhook::Server) {
+        #[cfg(feature = "metrics")]
+        let server = self.metrics.watch_webhooks(server);
+        let name = format!("the webhook server on {}", server.local_addr());
+        self.add_task(name, Stage::Services, |stop| async {
+            server.run(stop).await;
+            Ok(())
+        });
+    }
+
     /// Runs `task` on every replica. Its token is cancelled once the controllers have stopped.
     ///
     /// It may end early. An error or a panic shuts the manager down.

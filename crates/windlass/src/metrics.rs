@@ -3,6 +3,8 @@ mod controllers;
 mod process;
 mod requests;
 mod shards;
+#[cfg(feature = "webhook")]
+mod webhooks;
 
 use std::{fmt, sync::Arc};
 
@@ -24,6 +26,8 @@ pub(crate) use self::controllers::ControllerMetrics;
 pub struct Metrics {
     registry: Arc<RwLock<Registry>>,
     controllers: controllers::Controllers,
+    #[cfg(feature = "webhook")]
+    webhooks: Arc<std::sync::OnceLock<webhooks::Webhooks>>,
 }
 
 impl Metrics {
@@ -34,6 +38,8 @@ impl Metrics {
         let metrics = Self {
             registry: Arc::default(),
             controllers: Default::default(),
+            #[cfg(feature = "webhook")]
+            webhooks: Arc::default(),
         };
         metrics.register_collector(metrics.controllers.clone());
         metrics.register_collector(process::Process::new());

@@ -1,0 +1,55 @@
+//! The `controller_runtime_webhook_*` metrics. Only the paths of hooks become labels.
+
+use prometheus_client::metrics::{counter::Counter, family::Family, histogram::Histogram};
+use windlass_webhook::Server;
+
+use super::Metrics;
+
+const BUCKETS: [f64; 11] = [
+    0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0,
+];
+
+type Label = (&'static str, String);
+
+#[derive(Clone)]
+pub(super) struct Webhooks {
+    requests: Family<[Label; 2], Counter>,
+    latency: Family<[Label; 1], Histogram>,
+}
+
+impl Metrics {
+    pub(crate) fn watch_webhooks(&self, mut server: Server) -> Server {
+        let Webhooks { requests, latency } =
+            self.webhooks.get_or_init(|| Webhooks::new(self)).clone();
+        server.observe(move |path, code, took| {
+            let webhook = || ("webhook", path.to_owned());
+            requests
+                .get_or_create(&[("code", code.to_string()), webhook()])
+                .inc();
+            latency
+                .get_or_create(&[webhook()])
+                .observe(took.as_secs_f64());
+        });
+        server
+    }
+}
+
+impl Webhooks {
+    fn new(metrics: &Metrics) -> Self {
+        let webhooks = Self {
+            requests: Family::default(),
+            latency: Family::new_with_constructor(|| Histogram::new(BUCKETS)),
+        };
+        metrics.register(
+            "controller_runtime_webhook_requests",
+            "Admission requests, by HTTP status",
+            webhooks.requests.clone(),
+        );
+        metrics.register(
+            "controller_runtime_webhook_latency_seconds",
+            "How long an admission request took",
+            webhooks.latency.clone(),
+        );
+        webhooks
+    }
+}

@@ -1,0 +1,85 @@
+use serde_json::{Value, json};
+use windlass::{
+    object::{Gvk, Scope},
+    prelude::*,
+    strategy::{CustomResource, FieldError},
+    webhook::{Configuration, Hook, Server},
+};
+use windlass_testenv::{Fault, Match, eventually};
+
+use crate::{
+    fleet::Fleet,
+    manager::{builder, run},
+    metrics::objections,
+};
+
+const GROUP: &str = "manager.windlass.dev";
+
+fn crd() -> Value {
+    let schema = json!({"openAPIV3Schema": {"type": "object"}});
+    json!({
+        "apiVersion": "apiextensions.k8s.io/v1",
+        "kind": "CustomResourceDefinition",
+        "metadata": {"name": format!("knots.{GROUP}")},
+        "spec": {
+            "group": GROUP,
+            "scope": "Namespaced",
+            "names": {"kind": "Knot", "plural": "knots"},
+            "versions": [{"name": "v1", "served": true, "storage": true, "schema": schema}],
+        },
+    })
+}
+
+#[tokio::test]
+async fn a_replica_that_does_not_lead_serves_its_webhooks_and_counts_their_requests() {
+    let fleet = Fleet::new().await;
+    let identity = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
+    let folder = tempfile::tempdir().unwrap();
+    let [certificate, key] = ["tls.crt", "tls.key"].map(|name| folder.path().join(name));
+    std::fs::write(&certificate, identity.cert.pem()).unwrap();
+    std::fs::write(&key, identity.signing_key.serialize_pem()).unwrap();
+    let strategy = CustomResource::new(Gvk::new(GROUP, "v1", "Knot"), Scope::Namespaced)
+        .with_validation(|_: &Value, _| vec![FieldError::invalid("spec.turns", 0, "too loose")]);
+    let hook = Hook::new(strategy, "knots");
+    let server = Server::builder(certificate, key).hook(hook.clone());
+    let server = server.bind(([127, 0, 0, 1], 0).into()).await.unwrap();
+    let url = format!("https://{}", server.local_addr());
+
+    let proxy = fleet.plane.proxy().unwrap();
+    proxy.add(Match::any().resource("leases"), Fault::hold());
+    let election = Election::new().namespace(&fleet.namespace);
+    let manager = builder(&fleet, &proxy)
+        .election(election)
+        .build()
+        .await
+        .unwrap();
+    manager.webhook(server);
+    let metrics = manager.metrics().clone();
+    let _running = run(manager);
+
+    fleet.plane.install_crds([crd()]).await.unwrap();
+    let configuration = Configuration::at_url("knots", &url).ca_bundle(identity.cert.pem());
+    for object in configuration.objects([&hook]) {
+        fleet.plane.apply(&object).await.unwrap();
+    }
+    let metadata = json!({"namespace": fleet.namespace, "name": "granny"});
+    let knot = json!({"apiVersion": format!("{GROUP}/v1"), "kind": "Knot", "metadata": metadata});
+    let path = format!(
+        "/apis/{GROUP}/v1/namespaces/{}/knots/granny",
+        fleet.namespace
+    );
+    eventually("the webhook's refusal", || async {
+        let Err(error) = fleet.plane.apply(&knot).await else {
+            // The API server has not read the configuration yet.
+            fleet.plane.delete(&path).await.unwrap();
+            return false;
+        };
+        format!("{error:?}").contains("too loose")
+    })
+    .await;
+
+    let text = metrics.encode();
+    assert!(text.contains(r#"controller_runtime_webhook_requests_total{code="200",webhook="/"#));
+    assert!(text.contains(r#"controller_runtime_webhook_latency_seconds_count{webhook="/"#));
+    assert_eq!(objections(&text).await, "");
+}
