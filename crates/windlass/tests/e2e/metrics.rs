@@ -85,7 +85,7 @@ async fn metrics_have_controller_runtimes_names_and_satisfy_promtool() {
             r#"workqueue_work_duration_seconds_count{controller="configmap",name="configmap"} "#,
             r#"rest_client_requests_total{code="201","#,
         ];
-        let is_counted = |start| {
+        let is_counted = |start: &str| {
             text.lines()
                 .any(|it| it.starts_with(start) && !it.ends_with(" 0"))
         };
