@@ -159,6 +159,22 @@ impl Reach {
         fits.then(|| mapping.path(self.namespace(), None))
     }
 
+    /// Why a list can never work, where the server's own answer would mislead: it says 404 as if
+    /// the kind had just gone, or gives an empty list.
+    pub(crate) fn obstacle(&self, mapping: &Mapping) -> Option<&'static str> {
+        let is_label = |name: &str| {
+            let allowed = |byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-');
+            (1..=63).contains(&name.len()) && name.bytes().all(allowed)
+        };
+        if !mapping.supports("list") {
+            Some("the server does not list this kind")
+        } else if !self.namespace().is_none_or(is_label) {
+            Some("a namespace's name is 1 to 63 lower-case letters, digits and hyphens")
+        } else {
+            None
+        }
+    }
+
     /// As RBAC names it: `list deployments.apps in namespace shop`.
     pub(crate) fn operation(&self, verb: &str, mapping: &Mapping) -> String {
         let mut text = format!("{verb} {}", mapping.plural());

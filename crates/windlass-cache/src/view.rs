@@ -43,8 +43,8 @@ impl View {
         &self.0.gvk
     }
 
-    /// Waits for the first list. A kind that is not served counts as synced and empty, and its
-    /// objects appear once it is.
+    /// Waits for the first list, and for the answer to the first watch. A kind that is not served
+    /// counts as synced and empty, and its objects appear once it is.
     ///
     /// It fails at once if the server refuses the list or the watch, as for lack of permission.
     /// The watch keeps trying, so a later call may succeed. Through any other trouble it waits:
@@ -53,7 +53,7 @@ impl View {
         let each = self.feeds().map(|feed| {
             feed.until(|state| match &state.failure {
                 Some(error) if error.is_lasting() => Some(Err(error.clone())),
-                _ => state.holds(self.0.detail).then_some(Ok(())),
+                _ => state.is_synced(self.0.detail).then_some(Ok(())),
             })
         });
         try_join_all(each).await.map(drop)

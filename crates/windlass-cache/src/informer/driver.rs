@@ -86,15 +86,19 @@ impl Driver<'_> {
                 }
                 Err(cause) => ("list", cause),
             };
-            let wait = self
-                .lists
-                .next()
-                .max(cause.retry_after().unwrap_or_default());
-            match cause.code() {
+            let backoff = match cause {
+                // A server that cannot be reached is not being loaded, and may be back any moment.
+                Cause::Transport(_) => &mut self.watches,
+                _ => &mut self.lists,
+            };
+            let wait = backoff.next().max(cause.retry_after().unwrap_or_default());
+            if cause.code() == Some(404) {
                 // Only discovery can say that the kind is gone.
-                Some(404) => upstream.mapper.invalidate(&filter.gvk),
-                Some(410) if verb == "watch" => {
-                    tracing::debug!(kind = %filter.gvk, "watch expired")
+                upstream.mapper.invalidate(&filter.gvk);
+            }
+            match (verb, cause.code()) {
+                ("watch", Some(code @ (404 | 410))) => {
+                    tracing::debug!(kind = %filter.gvk, code, "a watch cannot resume")
                 }
                 _ => self.fail(cause.during(feed.source.reach.operation(verb, &mapping))),
             }
@@ -104,11 +108,16 @@ impl Driver<'_> {
 
     /// The collection to list. If there is none now, waits until it is worth asking again.
     async fn locate(&mut self) -> Option<(Mapping, String)> {
-        let gvk = &self.feed.source.filter.gvk;
+        let (gvk, reach) = (&self.feed.source.filter.gvk, &self.feed.source.reach);
         match self.upstream.mapper.mapping(gvk).await {
-            Ok(mapping) => match self.feed.source.reach.path(&mapping) {
-                Some(path) => return Some((mapping, path)),
-                None => self.rest(Role::Idle, IDLE_CHECK).await,
+            Ok(mapping) => match (reach.path(&mapping), reach.obstacle(&mapping)) {
+                (None, _) => self.rest(Role::Idle, IDLE_CHECK).await,
+                (Some(path), None) => return Some((mapping, path)),
+                (Some(_), Some(why)) => {
+                    let cause = Cause::BadRequest(why.into());
+                    self.fail(cause.during(reach.operation("list", &mapping)));
+                    sleep(IDLE_CHECK).await;
+                }
             },
             Err(error) if error.is_no_such_kind() => {
                 let wait = self.lists.next();
@@ -189,7 +198,7 @@ impl Driver<'_> {
     ) -> Result<(), Cause> {
         let mut watch = Watch::open(list, version, self.upstream.idle_timeout).await?;
         self.feed.heard();
-        self.feed.update(|state| state.failure = None);
+        (self.feed).update(|state| (state.failure, state.watch_tried) = (None, true));
         while let Some(line) = watch.next().await? {
             let (meta, change) = match Line::parse(&line)? {
                 Line::Put(raw) => {
@@ -215,7 +224,10 @@ impl Driver<'_> {
 
     fn fail(&self, error: Error) {
         let message = format!("{error:#}");
-        let earlier = self.feed.update(|state| state.failure.replace(error));
+        let earlier = self.feed.update(|state| {
+            state.watch_tried |= state.role == Role::Watching;
+            state.failure.replace(error)
+        });
         if earlier.is_none_or(|earlier| format!("{earlier:#}") != message) {
             tracing::warn!(error = message, "a watch is failing, and will keep trying");
         }

@@ -17,6 +17,8 @@ pub(crate) struct State {
     /// Every change up to this resource version is in the store.
     pub(crate) version: Option<u64>,
     pub(crate) failure: Option<Error>,
+    /// Whether a watch has been opened or has failed. Until then, one may yet prove forbidden.
+    pub(crate) watch_tried: bool,
     subscribers: Vec<Weak<Inbox>>,
     /// Subscribers that wait for a list with enough detail.
     waiting: Vec<(Detail, Weak<Inbox>)>,
@@ -41,6 +43,7 @@ impl State {
             held: None,
             version: None,
             failure: None,
+            watch_tried: false,
             subscribers: Vec::new(),
             waiting: Vec::new(),
         }
@@ -48,6 +51,10 @@ impl State {
 
     pub(crate) fn holds(&self, detail: Detail) -> bool {
         self.held >= Some(detail)
+    }
+
+    pub(crate) fn is_synced(&self, detail: Detail) -> bool {
+        self.holds(detail) && (self.watch_tried || self.role != Role::Watching)
     }
 
     pub(crate) fn subscribe(&mut self, inbox: &Arc<Inbox>, detail: Detail) {

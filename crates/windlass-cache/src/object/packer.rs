@@ -46,10 +46,11 @@ impl Packer {
     /// The lean metadata and the JSON, both as the user's hook leaves them.
     pub(crate) fn split(&self, raw: &Raw<'_>) -> Result<(Meta, String), Cause> {
         let gvk = &self.format.gvk;
-        Ok(match self.stripped(raw) {
-            Some(json) => serde_json::from_str::<Raw<'_>>(&json)?.split(gvk, self.detail)?,
-            None => raw.split(gvk, self.detail)?,
-        })
+        let stripped = self.stripped(raw).and_then(|json| {
+            let stripped: Raw<'_> = serde_json::from_str(&json).ok()?;
+            stripped.split_in_place_of(raw, gvk, self.detail).ok()
+        });
+        Ok(stripped.map_or_else(|| raw.split(gvk, self.detail), Ok)?)
     }
 
     /// An object that the hook cannot take, or spoils, is kept whole.

@@ -38,11 +38,21 @@ impl Raw<'_> {
 
     /// The lean metadata, and the JSON to keep at this detail, which may be empty.
     pub(crate) fn split(&self, gvk: &Gvk, detail: Detail) -> serde_json::Result<(Meta, String)> {
+        self.split_in_place_of(self, gvk, detail)
+    }
+
+    /// The same for an edited copy. It keeps the original's digest, to agree with a live read.
+    pub(crate) fn split_in_place_of(
+        &self,
+        original: &Raw<'_>,
+        gvk: &Gvk,
+        detail: Detail,
+    ) -> serde_json::Result<(Meta, String)> {
         let meta = self.meta()?;
         Ok(match detail {
             Detail::Metadata => (meta, String::new()),
             _ => (
-                meta.with_content_digest(self.content_digest()),
+                meta.with_content_digest(original.content_digest()),
                 self.json(gvk, detail)?,
             ),
         })
