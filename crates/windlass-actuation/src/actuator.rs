@@ -14,7 +14,7 @@ use crate::{
     marks::Marks,
     memory::Memory,
     status::Schema,
-    watches::{ChildWatches, OptionalWatch},
+    watches::{ChildWatch, ChildWatches, OptionalWatch},
 };
 
 /// Objects that need another reconcile.
@@ -33,7 +33,7 @@ pub(crate) type Waker = Arc<dyn Fn(Wake<'_>) + Send + Sync>;
 /// What one controller's reconciles share: its policy, the watches on children, and what has been
 /// learnt about them. Clones share it too.
 #[derive(Clone)]
-pub struct Actuator(Arc<Shared>);
+pub struct Actuator(pub(crate) Arc<Shared>);
 
 pub(crate) struct Shared {
     pub(crate) cache: Cache,
@@ -42,6 +42,8 @@ pub(crate) struct Shared {
     pub(crate) marks: Marks,
     pub(crate) wake: Waker,
     pub(crate) children: ChildWatches,
+    /// Watches held for owners that another replica is in charge of.
+    pub(crate) warm: DashMap<Key, Vec<Arc<ChildWatch>>>,
     pub(crate) namespaces: OptionalWatch,
     pub(crate) autoscalers: OptionalWatch,
     pub(crate) schema: Mutex<Schema>,
@@ -73,6 +75,7 @@ impl Actuator {
             kind,
             marks: Marks::new(name),
             children: ChildWatches::default(),
+            warm: DashMap::new(),
             namespaces: OptionalWatch::new("a pause on a namespace has no effect"),
             autoscalers: OptionalWatch::new("only autoscalers among the children are respected"),
             schema: Mutex::default(),

@@ -42,6 +42,7 @@ mod memory;
 mod pause;
 mod policy;
 mod readiness;
+mod standby;
 mod status;
 mod subject;
 mod text;

@@ -15,7 +15,7 @@ use tokio::sync::OnceCell;
 use tokio_util::task::AbortOnDropHandle;
 use windlass_cache::{Notice, Query, View};
 use windlass_handler::{Handler, Predicate};
-use windlass_object::{Origin, Scope};
+use windlass_object::{Key, Origin, Scope};
 
 use crate::{Error, Wake, actuator::Shared};
 
@@ -91,10 +91,6 @@ pub(crate) struct ChildWatch {
 }
 
 impl ChildWatch {
-    pub(crate) fn covers(&self, namespace: Option<&str>) -> bool {
-        self.watch.view.covers(namespace)
-    }
-
     pub(crate) fn follow_status(&self) {
         self.follows_status.store(true, Relaxed);
     }
@@ -108,7 +104,25 @@ impl ChildWatch {
 pub(crate) struct ChildWatches(Mutex<HashMap<Query, Weak<ChildWatch>>>);
 
 impl Shared {
-    pub(crate) fn watch_children(&self, query: Query, owner_scope: Scope) -> Arc<ChildWatch> {
+    /// The cache's usual watch of `query`, or one of `namespace` alone if that does not cover it.
+    pub(crate) fn watch_children_in(
+        &self,
+        query: Query,
+        namespace: Option<&str>,
+        owner: &Key,
+    ) -> Arc<ChildWatch> {
+        let scope = match owner.namespace() {
+            Some(_) => Scope::Namespaced,
+            None => Scope::Cluster,
+        };
+        let usual = self.watch_children(query.clone(), scope);
+        match usual.watch.view.covers(namespace) {
+            true => usual,
+            false => self.watch_children(query.namespaces(namespace), scope),
+        }
+    }
+
+    fn watch_children(&self, query: Query, owner_scope: Scope) -> Arc<ChildWatch> {
         let mut running = self.children.0.lock();
         if let Some(watch) = running.get(&query).and_then(Weak::upgrade) {
             return watch;

@@ -62,6 +62,10 @@ impl Controller {
         let scope = synced?;
         if let Some(shards) = shared.settings.shards.clone() {
             pumps.spawn(follow_shards(Arc::clone(&shared), shards));
+            if scope == Scope::Namespaced {
+                let actuator = shared.actuator.clone();
+                pumps.spawn(async move { actuator.warm_namespaces().await });
+            }
         }
         let worker = Arc::new(Worker {
             handle: self.handle,

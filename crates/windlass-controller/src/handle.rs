@@ -163,7 +163,7 @@ impl Shared {
         self.settings.shards.as_ref()?.term(self.shard(key))
     }
 
-    fn holds(&self, key: &Key) -> bool {
+    pub(crate) fn holds(&self, key: &Key) -> bool {
         self.settings.shards.is_none() || self.term(key).is_some()
     }
 }

@@ -109,6 +109,7 @@ async fn follow(
         match notice {
             Notice::Event(event) if is_primary && matches!(event.change(), Change::Delete(_)) => {
                 let key = event.object().key();
+                shared.actuator.cool(key);
                 let known = shared.records.get_mut(key).map(|mut it| it.deleted = true);
                 known.inspect(|()| shared.retire(key));
             }
@@ -118,6 +119,9 @@ async fn follow(
                 }
                 // A filter on the generation must not hide the end of a pause.
                 let object = event.object();
+                if is_primary && !shared.holds(object.key()) {
+                    shared.actuator.warm(object);
+                }
                 if is_primary && shared.actuator.is_steered_by(&event) && shared.admits(object) {
                     shared.wake_by(object.key(), &event, Wake::Changed);
                 }
@@ -150,9 +154,16 @@ pub(crate) async fn follow_shards(shared: Arc<Shared>, shards: Shards) {
             ShardChange::Gained(shard) => {
                 shared.wake_all(&Wake::ShardGained, |key| shared.shard(key) == shard);
             }
-            ShardChange::Lost(shard) => (shared.records.iter())
-                .filter(|record| shared.shard(record.key()) == shard)
-                .for_each(|record| shared.retire(record.key())),
+            ShardChange::Lost(shard) => {
+                let keys = Vec::from_iter(shared.records.iter().map(|it| it.key().clone()));
+                for key in keys.iter().filter(|key| shared.shard(key) == shard) {
+                    shared
+                        .primary
+                        .get(key)
+                        .inspect(|it| shared.actuator.warm(it));
+                    shared.retire(key);
+                }
+            }
         }
     }
 }

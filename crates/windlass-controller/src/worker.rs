@@ -64,6 +64,9 @@ impl Worker {
         let start = Instant::now();
         (shared.settings.observer.iter()).for_each(|it| it.reconcile_started());
         let verdict = self.supervise(&cx).instrument(span.clone()).await;
+        if verdict.is_ok() && shared.holds(key) {
+            shared.actuator.cool(key);
+        }
         let ending = span.in_scope(|| self.finish(item, verdict));
         (shared.settings.observer.iter())
             .for_each(|it| it.reconcile_ended(ending, start.elapsed()));

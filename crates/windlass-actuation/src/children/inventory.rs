@@ -9,10 +9,10 @@ use windlass_object::{Gvk, Meta, ObjectId};
 use crate::{Error, GateError, Subject, subject::finalizers_with};
 
 /// A kind, and the namespace unless the kind is cluster-scoped.
-pub(super) type Place = (Gvk, Option<String>);
+pub(crate) type Place = (Gvk, Option<String>);
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Inventory(pub(super) BTreeSet<Place>);
+pub(crate) struct Inventory(pub(crate) BTreeSet<Place>);
 
 /// The annotation is a JSON list of these.
 #[derive(Serialize, Deserialize)]
@@ -29,7 +29,7 @@ pub(super) fn place_of(id: &ObjectId) -> Place {
 }
 
 impl Inventory {
-    fn parse(text: &str) -> Result<Self, Box<dyn std::error::Error>> {
+    pub(crate) fn parse(text: &str) -> Result<Self, Box<dyn std::error::Error>> {
         let mut places = BTreeSet::new();
         for entry in serde_json::from_str::<Vec<Entry>>(text)? {
             let gvk = Gvk::from_api_version(&entry.api_version, &entry.kind)?;

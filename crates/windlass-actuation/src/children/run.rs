@@ -5,7 +5,7 @@ use std::{collections::HashSet, sync::Arc};
 use parking_lot::Mutex;
 use serde_json::Value;
 use windlass_cache::{Object, Query, View};
-use windlass_object::{Gvk, Scope};
+use windlass_object::Gvk;
 use windlass_ownership::{Injector, Owner, manifest};
 
 use super::{
@@ -188,16 +188,7 @@ impl<'a> Run<'a> {
             Some(selector) => selector.clone(),
             None => marks::label_is(marks::CONTROLLER_LABEL, &self.shared.marks.controller)?,
         });
-        let scope = match self.owner.key().namespace() {
-            Some(_) => Scope::Namespaced,
-            None => Scope::Cluster,
-        };
-        let mut watch = self.shared.watch_children(query.clone(), scope);
-        if !watch.covers(namespace) {
-            watch = self
-                .shared
-                .watch_children(query.namespaces(namespace), scope);
-        }
+        let watch = (self.shared).watch_children_in(query, namespace, self.owner.key());
         if self.options.awaits_readiness {
             watch.follow_status();
         }

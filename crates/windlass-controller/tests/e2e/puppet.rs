@@ -8,6 +8,7 @@ use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::json;
 use tokio::sync::Semaphore;
+use windlass_actuation::Policy;
 use windlass_cache::{Query, Write, Writer};
 use windlass_controller::{
     Context, Ending, Error, Observer, Outcome, QueueObserver, Reconciler, Source, Wake,
@@ -66,6 +67,11 @@ enum Act {
 #[async_trait]
 impl Reconciler for Puppet {
     type Object = Script;
+
+    /// Short timeouts must not be spent on listing namespaces.
+    fn policy(&self) -> Policy {
+        Policy::default().without_namespace_pause()
+    }
 
     async fn reconcile(&self, script: Arc<Script>, cx: &Context) -> Result<Outcome, Error> {
         self.0.runs.lock().push(Run {

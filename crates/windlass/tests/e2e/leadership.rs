@@ -80,11 +80,17 @@ async fn a_standby_is_ready_and_warm_and_writes_nothing_even_as_it_stops() {
 
 #[tokio::test]
 async fn after_sigterm_the_standby_works_without_waiting_or_listing() {
-    let pair = Pair::start("1", LASTING).await;
+    let pair = Pair::start("child", LASTING).await;
+    for resource in ["configmaps", "secrets", "namespaces"] {
+        let watch = Match::any().resource(resource);
+        pair.standby_proxy.wait_for_watch(watch).await.unwrap();
+    }
+    eventually("rest", || async { pair.leader.turns()[0].end }).await;
     pair.standby_proxy.clear_log();
     pair.leader.0.terminate().unwrap();
     assert!(pair.leader.0.wait().await.unwrap().success());
     pair.standby.works().await;
+    eventually("rest", || async { pair.standby.turns()[0].end }).await;
     let beat = Match::writes().name("heartbeat");
     pair.standby_proxy.wait_for_request(beat).await.unwrap();
     assert!(pair.standby_proxy.requests(Match::lists()).is_empty());

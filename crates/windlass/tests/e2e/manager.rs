@@ -17,6 +17,11 @@ pub(crate) struct Obedient;
 impl Reconciler for Obedient {
     type Object = ConfigMap;
 
+    /// Short timeouts must not be spent on listing namespaces.
+    fn policy(&self) -> Policy {
+        Policy::default().without_namespace_pause()
+    }
+
     async fn reconcile(&self, map: Arc<ConfigMap>, _: &Context) -> Result<Outcome, Error> {
         match map.data.as_ref().ok_or("no data")?["want"].as_str() {
             "again" => Ok(Outcome::again_after(Duration::from_secs(3600))),

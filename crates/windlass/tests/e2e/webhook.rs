@@ -10,7 +10,6 @@ use windlass_testenv::{Fault, Match, eventually};
 use crate::{
     fleet::Fleet,
     manager::{builder, run},
-    metrics::objections,
 };
 
 const GROUP: &str = "manager.windlass.dev";
@@ -81,5 +80,4 @@ async fn a_replica_that_does_not_lead_serves_its_webhooks_and_counts_their_reque
     let text = metrics.encode();
     assert!(text.contains(r#"controller_runtime_webhook_requests_total{code="200",webhook="/"#));
     assert!(text.contains(r#"controller_runtime_webhook_latency_seconds_count{webhook="/"#));
-    assert_eq!(objections(&text).await, "");
 }

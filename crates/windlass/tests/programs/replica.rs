@@ -1,7 +1,8 @@
 //! The process that the tests and the benchmark start, stop and kill.
 //!
 //! It copies each ConfigMap's `data.want` to `data.have`, and logs when each reconcile starts and
-//! ends. Two values of `want` misbehave: `hang` never returns, and `block` cannot even be dropped.
+//! ends. Some values of `want` do otherwise: `child` owns a Secret, `hang` never returns, and
+//! `block` cannot even be dropped.
 
 use std::time::Duration;
 
@@ -47,6 +48,12 @@ impl Reconciler for Copier {
         match want.as_str() {
             Some("hang") => std::future::pending().await,
             Some("block") => tokio::task::block_in_place(|| std::thread::sleep(Duration::MAX)),
+            Some("child") => {
+                let metadata = json!({"name": cx.key().name()});
+                let child = json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata});
+                cx.children().with(child).apply().await?;
+                return Ok(Outcome::done());
+            }
             _ => tokio::time::sleep(self.wait).await,
         }
         if map["data"]["have"] != *want {
