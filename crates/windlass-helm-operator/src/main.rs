@@ -1,25 +1,61 @@
-//! Checks a `watches.yaml` and its charts.
-#![allow(dead_code, reason = "the commands that use these modules follow")]
+//! Runs Helm charts as Kubernetes operators, in place of operator-sdk's `helm-operator`.
+//!
+//! A custom resource's `spec` is a chart's values. Helm runs only when the chart, the values or the
+//! owner change; drift is found in the cache and repaired by server-side apply.
+//!
+//! ```text
+//! windlass-helm-operator init --chart ./web --output web-operator
+//! windlass-helm-operator run --watches-file watches.yaml
+//! ```
 
 mod chart;
+mod cli;
 mod duration;
+mod helm;
+mod init;
+mod metrics;
+mod names;
 mod overrides;
+mod reconciler;
+mod release;
+mod run;
 mod settings;
 mod watches;
 
-fn main() -> anyhow::Result<()> {
-    let path = std::env::args_os().nth(1).unwrap_or("watches.yaml".into());
-    let environment = overrides::Environment::of_process();
-    for watch in watches::load(path.as_ref(), std::time::Duration::ZERO, &environment)? {
-        let overrides: Vec<_> = watch.overrides.iter().collect();
-        eprintln!(
-            "{} {} {} {overrides:?} {:?} {}",
-            watch.gvk,
-            watch.chart.name(),
-            watch.selector,
-            watch.reconcile_period,
-            watch.watch_dependent_resources
-        );
+use std::{
+    io::{self, Write},
+    process::ExitCode,
+};
+
+use anyhow::Result;
+
+use self::cli::Command;
+
+const VERSION: &str = env!("CARGO_PKG_VERSION");
+const COMMIT: &str = match option_env!("WINDLASS_COMMIT") {
+    Some(commit) => commit,
+    None => "unknown",
+};
+
+fn main() -> ExitCode {
+    if let Some(code) = helm::run_as_child() {
+        return code;
     }
-    Ok(())
+    let command = Command::parse(std::env::args_os()).unwrap_or_else(|error| error.exit());
+    match execute(command) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn execute(command: Command) -> Result<()> {
+    let report = match command {
+        Command::Run(flags) => return tokio::runtime::Runtime::new()?.block_on(run::run(&flags)),
+        Command::Init(flags) => init::init(&flags)?,
+        Command::Version => format!("windlass-helm-operator {VERSION} (commit {COMMIT})\n"),
+    };
+    Ok(io::stdout().write_all(report.as_bytes())?)
 }

@@ -17,6 +17,7 @@ pub(crate) struct Settings {
     /// Without one, Helm finds the cluster from the same environment as the operator.
     pub(crate) kubeconfig: Option<PathBuf>,
     pub(crate) suppress_override_values: bool,
-    /// Whether replicas coordinate through Leases.
-    pub(crate) elected: bool,
+    /// With an election, the time from the last moment at which this replica may write until
+    /// another may take its Lease.
+    pub(crate) lease_margin: Option<Duration>,
 }

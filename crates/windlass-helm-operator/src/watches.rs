@@ -13,8 +13,9 @@ use std::{
 
 use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Deserializer};
-use windlass_object::{Gvk, Selector};
-use windlass_ownership::yaml;
+use windlass::object::{Gvk, Selector};
+use windlass::ownership::yaml;
+use windlass::{actuation::Ignore, cache::Query};
 
 use crate::{
     chart::ChartSource,
@@ -34,6 +35,15 @@ pub(crate) struct Watch {
     /// Zero means no timer.
     pub(crate) reconcile_period: Duration,
     pub(crate) upgrade_crds: bool,
+    pub(crate) ignore_fields: Vec<Ignore>,
+    pub(crate) track_readiness: bool,
+}
+
+impl Watch {
+    /// The custom resources that it serves.
+    pub(crate) fn query(&self) -> Query {
+        Query::new(self.gvk.clone()).labels(self.selector.clone())
+    }
 }
 
 /// Go matches keys in any case, and its own field names are the spelling that people use.
@@ -64,6 +74,8 @@ struct Entry {
     _dry_run_option: Option<String>,
     #[serde(rename = "upgradeCRDs")]
     upgrade_crds: Option<bool>,
+    ignore_fields: Option<Vec<String>>,
+    track_readiness: Option<bool>,
 }
 
 #[derive(Default)]
@@ -176,6 +188,11 @@ impl Entry {
         let chart = chart
             .context("it is missing")
             .with_context(|| field("chart"))?;
+        let rules = self
+            .ignore_fields
+            .iter()
+            .flatten()
+            .map(|rule| rule.parse::<Ignore>());
         Ok(Watch {
             gvk: Gvk::new(&group, &version, &kind),
             chart: ChartSource::open(&chart).with_context(|| field("chart"))?,
@@ -187,6 +204,10 @@ impl Entry {
                 .filter(|period| !period.is_zero())
                 .unwrap_or(default_period),
             upgrade_crds: self.upgrade_crds.unwrap_or(false),
+            ignore_fields: rules
+                .collect::<Result<_, _>>()
+                .with_context(|| field("ignoreFields"))?,
+            track_readiness: self.track_readiness.unwrap_or(false),
         })
     }
 }

@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use serde::Deserialize;
 use serde_json::{Map, Value};
-use windlass_object::is_label_value;
-use windlass_ownership::{manifest, yaml};
+use windlass::object::is_label_value;
+use windlass::ownership::{manifest, yaml};
 
 use super::files::{Allowance, Files};
 use crate::overrides::merge;

@@ -130,11 +130,17 @@ fn crds_come_from_the_chart_and_its_enabled_subcharts() {
             "Chart.yaml",
             "name: web\nversion: 1.0.0\ndependencies:\n- {name: db, alias: store, condition: 'missing,store.enabled', tags: [data]}\n- {name: mail, tags: [data]}",
         ),
-        ("crds/two.yaml", "apiVersion: v1\nkind: A\n---\napiVersion: v1\nkind: B"),
+        (
+            "crds/two.yaml",
+            "apiVersion: v1\nkind: A\n---\napiVersion: v1\nkind: B",
+        ),
         ("crds/README.md", "not: [yaml"),
         ("charts/db/Chart.yaml", "name: db\nversion: 1.0.0"),
         ("charts/db/values.yaml", "enabled: false"),
-        ("charts/db/crds/db.json", r#"{"apiVersion": "v1", "kind": "Db"}"#),
+        (
+            "charts/db/crds/db.json",
+            r#"{"apiVersion": "v1", "kind": "Db"}"#,
+        ),
     ]);
     let mail = archive(&[
         ("Chart.yaml", "name: mail\nversion: 1.0.0"),

@@ -1,0 +1,2 @@
+image: registry.example.com/agent:1.0
+podAnnotations: {}

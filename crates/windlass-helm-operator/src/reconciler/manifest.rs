@@ -1,0 +1,151 @@
+//! The objects of a release: linked to their owner, and kept packed between reconciles.
+
+use std::{collections::HashMap, sync::Arc};
+
+use anyhow::{Result, bail};
+use serde_json::Value;
+use windlass::{
+    object::{GroupKind, Gvk, ObjectId, Scope},
+    ownership::{Dependent, Injector, KEEP_ANNOTATION, manifest},
+};
+
+use super::{Pass, crds};
+use crate::{names::CHART_LABEL, release::Record};
+
+const HOOK_ANNOTATION: &str = "helm.sh/hook";
+
+/// A revision's objects, exactly as Helm applies them.
+pub(super) struct Manifest {
+    record_uid: String,
+    pub(super) chart_version: String,
+    pub(super) ids: Vec<ObjectId>,
+    packed: Box<[u8]>,
+}
+
+impl Manifest {
+    pub(super) fn is_of(&self, record: &Record) -> bool {
+        self.record_uid == record.meta().uid()
+    }
+
+    pub(super) fn objects(&self) -> Result<Vec<Value>> {
+        Ok(serde_json::from_slice(
+            &lz4_flex::decompress_size_prepended(&self.packed)?,
+        )?)
+    }
+}
+
+/// An object of the chart, with ownership injected.
+pub(super) struct Linked {
+    /// None for a hook of a kind that is not served yet, and for a name left to the server.
+    pub(super) id: Option<ObjectId>,
+    pub(super) value: Value,
+}
+
+impl Linked {
+    /// Its id, if it belongs to the release proper and not to a hook.
+    pub(super) fn member(&self) -> Option<&ObjectId> {
+        self.id
+            .as_ref()
+            .filter(|_| hook_events(&self.value).is_none())
+    }
+}
+
+pub(super) fn hook_events(object: &Value) -> Option<&str> {
+    object["metadata"]["annotations"][HOOK_ANNOTATION].as_str()
+}
+
+impl Pass<'_> {
+    pub(super) async fn manifest(&self, record: &Record) -> Result<Arc<Manifest>> {
+        let memory = &self.operator.memory;
+        if let Some(known) = memory
+            .manifest(self.cx.key())
+            .filter(|known| known.is_of(record))
+        {
+            return Ok(known);
+        }
+        let content = record.content(self.cx.cache()).await?;
+        let (mut ids, mut objects) = (Vec::new(), Vec::new());
+        // A manifest that others made has no ownership in it yet.
+        for Linked { id, value } in self.link(content.objects().await?).await? {
+            if let Some(id) = id {
+                ids.push(id);
+                objects.push(self.as_helm_applies(value));
+            }
+        }
+        let manifest = Arc::new(Manifest {
+            record_uid: record.meta().uid().to_owned(),
+            chart_version: content.chart_version,
+            ids,
+            packed: lz4_flex::compress_prepend_size(&serde_json::to_vec(&objects)?).into(),
+        });
+        memory.keep_manifest(self.cx.key(), Arc::clone(&manifest));
+        Ok(manifest)
+    }
+
+    /// Adds what Helm adds. An apply without it would strip it, and Helm would disown the object.
+    pub(super) fn as_helm_applies(&self, mut linked: Value) -> Value {
+        let metadata = &mut linked["metadata"];
+        metadata["labels"]["app.kubernetes.io/managed-by"] = "Helm".into();
+        metadata["annotations"]["meta.helm.sh/release-name"] = self.release.name().into();
+        metadata["annotations"]["meta.helm.sh/release-namespace"] = self.namespace().into();
+        linked
+    }
+
+    pub(super) async fn link(&self, objects: Vec<Value>) -> Result<Vec<Linked>> {
+        let injector = Injector::new(self.owner.clone())
+            .default_namespace(self.namespace())
+            .label(CHART_LABEL, self.operator.watch.chart.name())?;
+        let defined: HashMap<GroupKind, Scope> =
+            objects.iter().filter_map(crds::defined_kind).collect();
+        let mut linked = Vec::new();
+        for value in objects {
+            let gvk = manifest::gvk(&value)?;
+            let scope = match defined.get(gvk.group_kind()) {
+                Some(scope) => Some(*scope),
+                None => self.scope_of(&gvk).await?,
+            };
+            linked.push(match scope {
+                Some(scope) => link_one(&injector, value, scope)?,
+                // Test hooks never run here, and an earlier hook may define the kind.
+                None if hook_events(&value).is_some() => Linked { id: None, value },
+                None => bail!("the chart makes a {gvk}, which the server does not serve"),
+            });
+        }
+        Ok(linked)
+    }
+
+    /// None if the kind is not served.
+    pub(super) async fn scope_of(&self, gvk: &Gvk) -> Result<Option<Scope>> {
+        match self.cx.cache().mapper().mapping(gvk).await {
+            Ok(mapping) => Ok(Some(mapping.scope())),
+            Err(error) if error.is_no_such_kind() => Ok(None),
+            Err(error) => Err(error.into()),
+        }
+    }
+}
+
+fn link_one(injector: &Injector, value: Value, scope: Scope) -> Result<Linked> {
+    // This checks the metadata, so that writing into it cannot panic.
+    let mut value = Dependent::new(value, scope)?.into_value();
+    for field in ["labels", "annotations"] {
+        // Helm reads a null there as an empty string.
+        let entries = value["metadata"]
+            .get_mut(field)
+            .and_then(Value::as_object_mut);
+        for entry in entries.into_iter().flat_map(|entries| entries.values_mut()) {
+            if entry.is_null() {
+                *entry = "".into();
+            }
+        }
+    }
+    // Deleting a CRD deletes every resource of its kind, whoever made them.
+    if crds::is_crd(&value) && value["metadata"]["annotations"][KEEP_ANNOTATION].is_null() {
+        value["metadata"]["annotations"][KEEP_ANNOTATION] = "keep".into();
+    }
+    let mut dependent = Dependent::new(value, scope)?;
+    injector.inject(&mut dependent)?;
+    Ok(Linked {
+        id: Some(dependent.id()).filter(|id| !id.key().name().is_empty()),
+        value: dependent.into_value(),
+    })
+}

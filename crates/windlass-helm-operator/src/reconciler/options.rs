@@ -1,0 +1,72 @@
+//! What a custom resource's annotations ask for.
+
+use std::time::Duration;
+
+use anyhow::{Result, anyhow};
+use windlass::object::Meta;
+
+use crate::{duration, helm::Method, names, watches::Watch};
+
+#[derive(Debug)]
+pub(super) struct Options {
+    pub(super) upgrade: Method,
+    pub(super) rollback: Method,
+    pub(super) wait_for_uninstall: bool,
+    pub(super) adopt_release: bool,
+    pub(super) track_readiness: bool,
+    pub(super) upgrade_request: Option<String>,
+    /// The switches whose values are no booleans, and so have their defaults.
+    pub(super) ignored: Vec<&'static str>,
+    period: Result<Duration, duration::Error>,
+}
+
+impl Options {
+    pub(super) fn read(meta: &Meta, watch: &Watch) -> Self {
+        let annotations = meta.annotations();
+        let mut ignored = Vec::new();
+        // The spellings of Go's `ParseBool`.
+        let mut switch = |key, default| match annotations.get(key) {
+            None => default,
+            Some("1" | "t" | "T" | "true" | "TRUE" | "True") => true,
+            Some("0" | "f" | "F" | "false" | "FALSE" | "False") => false,
+            Some(_) => {
+                ignored.push(key);
+                default
+            }
+        };
+        let method = |force| {
+            if force {
+                Method::Replace
+            } else {
+                Method::Apply
+            }
+        };
+        let period = annotations.get(names::RECONCILE_PERIOD);
+        Self {
+            upgrade: method(switch(names::UPGRADE_FORCE, false)),
+            rollback: method(switch(names::ROLLBACK_FORCE, false)),
+            wait_for_uninstall: switch(names::UNINSTALL_WAIT, false),
+            adopt_release: switch(names::ADOPT_RELEASE, false),
+            track_readiness: switch(names::TRACK_READINESS, watch.track_readiness),
+            upgrade_request: annotations.get(names::UPGRADE_REQUEST).map(Into::into),
+            ignored,
+            period: period.map_or(Ok(watch.reconcile_period), duration::parse),
+        }
+    }
+
+    pub(super) fn check(&self) -> Result<()> {
+        match &self.period {
+            Ok(_) => Ok(()),
+            Err(error) => Err(anyhow!("annotation {}: {error}", names::RECONCILE_PERIOD)),
+        }
+    }
+
+    /// The time to the next check without an event, if there is to be one.
+    pub(super) fn period(&self) -> Option<Duration> {
+        self.period
+            .as_ref()
+            .ok()
+            .copied()
+            .filter(|period| !period.is_zero())
+    }
+}
