@@ -1,0 +1,5 @@
+image: web:1
+replicas: 1
+data:
+  greeting: hello
+objects: []

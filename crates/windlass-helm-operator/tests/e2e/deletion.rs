@@ -1,0 +1,188 @@
+//! Deleting a custom resource, in all the ways that people do.
+
+use serde_json::{Value, json};
+use windlass_testenv::{Fault, JobOutcome, Match};
+
+use crate::{objects::*, world::World};
+
+#[tokio::test]
+async fn kept_objects_outlive_their_resource() {
+    let world = World::new().await;
+    let _operator = world.start(&[]).await;
+    // Helm leaves an object with any policy behind, but only `keep` means that.
+    let other = annotated(config_map("other"), "helm.sh/resource-policy", "delete");
+    let first = [
+        kept(config_map("always")),
+        config_map("later"),
+        kept(config_map("dropped")),
+    ];
+    world.deploy(json!({"objects": first})).await;
+    world
+        .deploy(json!({"objects": [first[0], kept(config_map("later")), other]}))
+        .await;
+    world.remove("web").await;
+    world.collect_garbage().await;
+    for name in ["always", "later", "dropped"] {
+        let metadata = &world.get("configmaps", name).await["metadata"];
+        assert_eq!(
+            (&metadata["name"], &metadata["ownerReferences"]),
+            (&json!(name), &Value::Null)
+        );
+    }
+    assert_eq!(world.get("configmaps", "other").await, Value::Null);
+}
+
+#[tokio::test]
+async fn a_deletion_in_the_middle_of_the_install_leaks_nothing() {
+    let world = World::new().await;
+    let hold = world
+        .proxy
+        .add(Match::writes().resource("deployments"), Fault::hold());
+    let operator = world.start(&[]).await;
+    world
+        .apply(
+            "web",
+            json!({"spec": {"objects": [cluster_role(&world.namespace)]}}),
+        )
+        .await;
+    hold.wait_for_hits(1).await.unwrap();
+    let role = cluster_role_path(&world.namespace);
+    world.exists(&role).await;
+    operator.process.kill().unwrap();
+    world.delete("apps", "web").await;
+    hold.remove();
+
+    let _operator = world.start(&[]).await;
+    world.gone(&world.path("apps", "web")).await;
+    assert_eq!(world.at(&role).await, Value::Null);
+    assert_eq!(world.history("web").await, [""; 0]);
+}
+
+#[tokio::test]
+async fn a_deleted_namespace_takes_the_records_first_and_still_nothing_leaks() {
+    let world = World::new().await;
+    let operator = world.start(&[]).await;
+    world
+        .deploy(json!({"objects": [cluster_role(&world.namespace)]}))
+        .await;
+    operator.stop().await;
+    world
+        .plane
+        .delete(&format!("/api/v1/namespaces/{}", world.namespace))
+        .await
+        .unwrap();
+    world
+        .gone(&world.path("secrets", "sh.helm.release.v1.web.v1"))
+        .await;
+
+    let _operator = world.start(&[]).await;
+    world.gone(&world.path("apps", "web")).await;
+    assert_eq!(
+        world.at(&cluster_role_path(&world.namespace)).await,
+        Value::Null
+    );
+}
+
+#[tokio::test]
+async fn uninstall_runs_its_hook_and_can_wait_for_the_objects() {
+    let world = World::new().await;
+    let _operator = world.start(&[]).await;
+    world
+        .deploy(json!({"objects": [hook("farewell", "pre-delete")]}))
+        .await;
+    world
+        .patch(
+            "apps",
+            "web",
+            json!({"metadata": {"finalizers": ["uninstall-helm-release"]}}),
+        )
+        .await;
+    world
+        .annotate(
+            "web",
+            "helm.sdk.operatorframework.io/uninstall-wait",
+            "true",
+        )
+        .await;
+    world
+        .patch(
+            "configmaps",
+            "web",
+            json!({"metadata": {"finalizers": ["example.com/hold"]}}),
+        )
+        .await;
+    world.delete("apps", "web").await;
+    world.exists(&world.path("jobs", "farewell")).await;
+    world
+        .plane
+        .finish_job(&world.namespace, "farewell", JobOutcome::Complete)
+        .await
+        .unwrap();
+
+    let app = world.reason("web", "Deployed", "UninstallSuccessful").await;
+    assert_eq!(condition(&app, "Deployed")["status"], "False");
+    assert_eq!(
+        message(&app, "Deployed"),
+        "Waiting until all resources are deleted."
+    );
+    assert_eq!(
+        app["metadata"]["finalizers"],
+        json!(["uninstall-helm-release"])
+    );
+    world
+        .patch(
+            "configmaps",
+            "web",
+            json!({"metadata": {"finalizers": null}}),
+        )
+        .await;
+    world.gone(&world.path("apps", "web")).await;
+}
+
+#[tokio::test]
+async fn a_failed_uninstall_shows_and_is_tried_again() {
+    let world = World::new().await;
+    let _operator = world.start(&[]).await;
+    world.deploy(json!({})).await;
+    let denial = world.proxy.add(
+        Match::any().verb("delete").resource("deployments"),
+        Fault::fail(403),
+    );
+    world.delete("apps", "web").await;
+    let app = world.reason("web", "ReleaseFailed", "UninstallError").await;
+    assert_eq!(condition(&app, "Ready")["reason"], "DeleteFailed");
+    denial.remove();
+    world.gone(&world.path("apps", "web")).await;
+}
+
+#[tokio::test]
+async fn an_abandoned_release_stays_and_is_adopted_only_on_request() {
+    let world = World::new().await;
+    let _operator = world.start(&[]).await;
+    world.deploy(json!({})).await;
+    let deployment = world.get("deployments", "web").await;
+    world
+        .annotate("web", "cnrm.cloud.google.com/deletion-policy", "abandon")
+        .await;
+    world.remove("web").await;
+    world.collect_garbage().await;
+    assert_eq!(world.history("web").await, ["deployed"]);
+    let manifest = world.helm(&["get", "manifest", "web"]).await;
+    assert!(
+        manifest.contains("Deployment") && !manifest.contains("controller: true"),
+        "{manifest}"
+    );
+
+    // A resource that is refused the release does not take it along, either.
+    world.apply("web", json!({})).await;
+    let app = world.reason("web", "Ready", "ManagementConflict").await;
+    assert!(message(&app, "Irreconcilable").contains("windlass.dev/adopt-release"));
+    world.remove("web").await;
+
+    let request = json!({"annotations": {"windlass.dev/adopt-release": "true"}});
+    let app = world.apply("web", json!({"metadata": request})).await;
+    world.ready("web").await;
+    let adopted = world.get("deployments", "web").await;
+    assert_eq!(uid(&adopted), uid(&deployment));
+    assert_eq!(&adopted["metadata"]["ownerReferences"][0]["uid"], uid(&app));
+}

@@ -1,0 +1,20 @@
+//! The operator's binary, with the real Helm, against a real control plane.
+
+#![expect(clippy::unwrap_used, reason = "tests")]
+
+mod crashes;
+mod crds;
+mod deletion;
+mod drift;
+mod failures;
+mod init;
+mod input;
+mod lifecycle;
+#[cfg(target_os = "linux")]
+mod memory;
+mod metrics;
+mod objects;
+mod quiet;
+mod startup;
+mod takeover;
+mod world;

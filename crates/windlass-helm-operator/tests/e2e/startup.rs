@@ -1,0 +1,83 @@
+//! What stops the operator before it starts, and what does not.
+
+use serde_json::json;
+use windlass_testenv::Process;
+
+use crate::world::{GROUP, Operator, World};
+
+#[tokio::test]
+async fn a_bad_set_up_stops_the_start_with_its_place_and_cause() {
+    let world = World::new().await;
+    let helm3 = format!("--helm={}", world.plane.helm3().await.unwrap().display());
+    let cases = [
+        (json!({}), "--helm=./absent", ["./absent", "Helm 4"]),
+        (json!({}), &helm3, ["v3.19", "Helm 4 is needed"]),
+        (
+            json!({}),
+            "--watches-file=absent.yaml",
+            ["absent.yaml", "cannot read"],
+        ),
+        (
+            json!({"chart": "absent"}),
+            "--zap-devel",
+            ["watches.yaml: [0].chart", "absent"],
+        ),
+        (
+            json!({"ignoreFields": ["replicas"]}),
+            "--zap-devel",
+            ["[0].ignoreFields", "json/pointer"],
+        ),
+        (
+            json!({"overrideValues": {"a": "{{ uuidv4 }}"}}),
+            "--zap-devel",
+            ["[0].overrideValues", "uuidv4"],
+        ),
+    ];
+    for (watch, flag, expected) in cases {
+        world.watch(watch);
+        let refusal = Process::run(world.command(&world.proxy).arg(flag))
+            .await
+            .unwrap_err()
+            .to_string();
+        assert!(
+            expected.iter().all(|part| refusal.contains(part)),
+            "{refusal}"
+        );
+    }
+    assert!(world.proxy.writes().is_empty());
+}
+
+#[tokio::test]
+async fn a_watches_file_as_people_save_it_works_over_several_namespaces() {
+    let world = World::new().await;
+    let lines = [
+        "\u{feff}# Ours",
+        "---",
+        &format!("- group: {GROUP}"),
+        "  version: v1",
+        "  kind: App",
+        "  chart: chart",
+        "  colour: red",
+        "---",
+        "",
+    ];
+    world.write("watches.yaml", lines.join("\r\n"));
+    let namespaces = format!(
+        " {} ,,{}",
+        world.plane.namespace().await.unwrap(),
+        world.namespace
+    );
+    let mut command = world.command(&world.proxy);
+    // Helm must reach the operator's cluster and storage, whatever the environment tells it.
+    command
+        .env("WATCH_NAMESPACE", namespaces)
+        .env("HELM_DRIVER", "memory")
+        .env("HELM_KUBECONTEXT", "absent");
+    command
+        .env("KUBECONFIG", world.file("absent"))
+        .arg("--kubeconfig")
+        .arg(world.proxy.kubeconfig());
+    let operator = Operator::start(&mut command).await;
+    world.deploy(json!({})).await;
+    assert!(operator.process.logs().contains("[0].colour"));
+}
