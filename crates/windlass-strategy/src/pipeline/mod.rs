@@ -33,7 +33,8 @@ pub enum Outcome {
     Created,
     /// The object changes. After a delete, it stays until its finalizers are gone.
     Updated,
-    /// Nothing is written: the resource version stays, and no watch sees an event.
+    /// Nothing changes. Unless the managed fields do, the resource version stays and no watch sees
+    /// an event.
     Unchanged,
     /// The object is removed, by a delete or by the update that drops its last finalizer.
     Deleted,

@@ -1,5 +1,7 @@
 //! Feature gates, and the fields that go when one is off.
 
+use std::collections::HashSet;
+
 use serde_json::Value;
 
 use super::CONTAINER_LISTS;
@@ -106,7 +108,7 @@ impl Gate {
                 remove(container, &["env", "valueFrom"], "fileKeyRef")
             }),
             Self::HostnameOverride => remove(spec, &[], "hostnameOverride"),
-            Self::ImageVolume => remove(spec, &["volumes"], "image"),
+            Self::ImageVolume => strip_image_volumes(spec),
             Self::InPlacePodVerticalScaling => {
                 in_containers(spec, |container| remove(container, &[], "resizePolicy"))
             }
@@ -166,6 +168,32 @@ fn strip_restart_rules(spec: &mut Value) -> bool {
     }) | edit(spec, &["initContainers"], strip_unless_sidecar)
         | remove(spec, &["containers"], "restartPolicy")
         | remove(spec, &["ephemeralContainers"], "restartPolicy")
+}
+
+/// Unlike other sources, this one takes its volume and the mounts of that with it.
+fn strip_image_volumes(spec: &mut Value) -> bool {
+    let volumes = remove_items(spec, "volumes", |volume| !volume["image"].is_null());
+    let names: HashSet<_> = volumes.iter().map(|volume| &volume["name"]).collect();
+    for list in CONTAINER_LISTS {
+        json::for_each_mut(spec, &[list], &mut |container| {
+            remove_items(container, "volumeMounts", |mount| {
+                names.contains(&mount["name"])
+            });
+        });
+    }
+    !volumes.is_empty()
+}
+
+/// Takes items out of a list, and the list out of `holder` if that leaves it empty.
+fn remove_items(holder: &mut Value, list: &str, doomed: impl Fn(&Value) -> bool) -> Vec<Value> {
+    let Some(Value::Array(items)) = holder.get_mut(list) else {
+        return Vec::new();
+    };
+    let removed = items.extract_if(.., |item| doomed(item)).collect();
+    if items.is_empty() {
+        json::remove(holder, &[list]);
+    }
+    removed
 }
 
 fn strip_stop_signal(container: &mut Value) -> bool {

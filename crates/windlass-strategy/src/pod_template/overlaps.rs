@@ -35,7 +35,7 @@ fn item_paths<'a>(source: &Field<'a>) -> Vec<&'a str> {
 }
 
 fn projected_paths<'a>(volume: &Field<'a>) -> Vec<&'a str> {
-    let (mut all, mut latest) = (Vec::new(), Vec::new());
+    let mut paths = Vec::new();
     for source in volume.get("projected").each("sources") {
         if source.entries().next().is_none() {
             volume.warn_without_path(format!(
@@ -44,30 +44,24 @@ fn projected_paths<'a>(volume: &Field<'a>) -> Vec<&'a str> {
             ));
             continue;
         }
-        let mut own: Vec<_> = source
-            .find_all(WITH_ITEMS)
-            .flat_map(|holder| item_paths(&holder))
-            .collect();
-        own.extend(
+        paths.extend(
+            source
+                .find_all(WITH_ITEMS)
+                .flat_map(|holder| item_paths(&holder)),
+        );
+        paths.extend(
             source
                 .find_all(&["serviceAccountToken", "clusterTrustBundle"])
                 .map(|file| file.text_of("path")),
         );
-        own.extend(
+        paths.extend(
             source
                 .get("podCertificate")
                 .find_all(CERTIFICATE_PATHS)
                 .map(|path| path.text()),
         );
-        // For a source that lists no files, the server counts those of the one before again.
-        if own.is_empty() {
-            all.append(&mut latest);
-        } else {
-            all.extend(&own);
-            latest = own;
-        }
     }
-    all
+    paths
 }
 
 fn warn_of_paths(volume: &Field<'_>, source: &str, paths: Vec<&str>) {

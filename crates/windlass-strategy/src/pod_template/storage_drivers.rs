@@ -185,10 +185,9 @@ pub(super) fn validate_storage_os(source: &Field<'_>) {
 
 pub(super) fn validate_csi(source: &Field<'_>) {
     let driver = source.get("driver");
-    if driver.require() {
-        driver.no_longer_than(63);
-        driver.text_matches(&driver.text().to_lowercase(), syntax::DNS_SUBDOMAIN);
-    }
+    driver.require();
+    driver.no_longer_than(63);
+    driver.text_matches(&driver.text().to_lowercase(), syntax::DNS_SUBDOMAIN);
     if let Some(name) = source
         .find("nodePublishSecretRef")
         .map(|secret| secret.get("name"))

@@ -91,10 +91,17 @@ static FILE_KEY_SELECTOR: Shape = Shape::new(&[
 ])
 .finished_by(fill_not_optional);
 
-pub(super) static RESOURCES: Shape = Shape::new(&[
+static RESOURCES: Shape = Shape::new(&[
     omit_zero("limits", Map(&Amount)),
     omit_zero("requests", Map(&Amount)),
     omit_zero("claims", List(&Struct(&CLAIM))),
+]);
+
+/// The server refuses even an empty list of claims here.
+pub(super) static POD_RESOURCES: Shape = Shape::new(&[
+    omit_zero("limits", Map(&Amount)),
+    omit_zero("requests", Map(&Amount)),
+    optional("claims", List(&Struct(&CLAIM))),
 ]);
 
 static CLAIM: Shape = Shape::new(&[always("name", Text), omit_zero("request", Text)]);

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::Type::{Amount, Bool, Int32, Int64, List, Map, Struct, Text};
-use super::container::{CONTAINER, EPHEMERAL_CONTAINER, RESOURCES, SHARED_SECURITY};
+use super::container::{CONTAINER, EPHEMERAL_CONTAINER, POD_RESOURCES, SHARED_SECURITY};
 use super::meta::{LABEL_SELECTOR, LOCAL_REFERENCE, OBJECT_META, REQUIREMENT};
 use super::volume::VOLUME;
 use super::{Shape, always, omit_zero, optional};
@@ -57,7 +57,7 @@ static POD_SPEC: Shape = Shape::new(&[
     optional("hostUsers", Bool),
     omit_zero("schedulingGates", List(&Struct(&NAMED))),
     omit_zero("resourceClaims", List(&Struct(&RESOURCE_CLAIM))),
-    optional("resources", Struct(&RESOURCES)),
+    optional("resources", Struct(&POD_RESOURCES)),
     optional("hostnameOverride", Text),
 ])
 .finished_by(mirror_service_account);
