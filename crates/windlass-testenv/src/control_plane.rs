@@ -12,6 +12,8 @@ use crate::proxy::Proxy;
 use crate::servers::{self, free_port, retry};
 use crate::user::User;
 
+static SHARED: OnceCell<ControlPlane> = OnceCell::const_new();
+
 /// etcd, kube-apiserver, the garbage collector and the namespace controller, on loopback.
 ///
 /// It dereferences to the administrator's [`Access`]. Dropping it stops the servers.
@@ -37,8 +39,13 @@ impl ControlPlane {
     ///
     /// It works from any runtime, and stops when the process ends.
     pub async fn shared() -> Result<&'static Self> {
-        static SHARED: OnceCell<ControlPlane> = OnceCell::const_new();
         SHARED.get_or_try_init(Self::start).await
+    }
+
+    pub(crate) fn is_shared(&self) -> bool {
+        SHARED
+            .get()
+            .is_some_and(|shared| std::ptr::eq(shared, self))
     }
 
     /// Starts a control plane of your own, for a test that would disturb others.
@@ -53,7 +60,7 @@ impl ControlPlane {
 
     /// Starts a fault proxy in front of the API server.
     pub fn proxy(&self) -> Result<Proxy> {
-        Proxy::start(&self.admin)
+        Proxy::start(&self.admin, None)
     }
 
     /// A new user with no permissions.

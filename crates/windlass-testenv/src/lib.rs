@@ -1,8 +1,9 @@
-//! A real Kubernetes control plane and a fault proxy, for testing any controller.
+//! A real Kubernetes control plane, a fault proxy and a convergence check, for testing any controller.
 //!
 //! [`ControlPlane`] runs etcd, kube-apiserver, the garbage collector and the namespace controller
 //! on loopback. There is no kubelet or scheduler: tests write Pod and Job status themselves.
 //! A [`Proxy`] in front of it delays, holds, fails or drops chosen requests, and logs them all.
+//! [`Convergence`] runs a scenario under crashes and faults, and compares what comes of it.
 //!
 //! # Guarantees
 //!
@@ -34,6 +35,7 @@
 
 mod access;
 mod control_plane;
+mod convergence;
 mod credentials;
 mod error;
 mod fixtures;
@@ -49,6 +51,7 @@ mod workloads;
 
 pub use access::Access;
 pub use control_plane::{ControlPlane, ControlPlaneBuilder};
+pub use convergence::{Change, Convergence, Report, Run, State};
 pub use error::Error;
 pub use process::{Process, Signal};
 pub use program::Program;

@@ -9,6 +9,7 @@ use std::fmt;
 use std::ops::Deref;
 use std::sync::Arc;
 
+use futures::future::BoxFuture;
 use parking_lot::Mutex;
 use tokio_util::sync::DropGuard;
 
@@ -37,11 +38,18 @@ struct State {
     rules: Mutex<Vec<Rule>>,
     log: Mutex<Vec<Request>>,
     watches: Mutex<Vec<OpenWatch>>,
+    interceptor: Option<Interceptor>,
 }
 
+/// Sees each request first, and may give rules for that one alone.
+pub(crate) type Interceptor = Box<dyn Fn(Request) -> BoxFuture<'static, Vec<Rule>> + Send + Sync>;
+
 impl Proxy {
-    pub(crate) fn start(upstream: &Access) -> Result<Self> {
-        let state = Arc::new(State::default());
+    pub(crate) fn start(upstream: &Access, interceptor: Option<Interceptor>) -> Result<Self> {
+        let state = Arc::new(State {
+            interceptor,
+            ..State::default()
+        });
         let (port, server) = server::start(upstream, state.clone())?;
         Ok(Self {
             access: upstream.at(port)?,

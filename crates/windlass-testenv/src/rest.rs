@@ -1,4 +1,6 @@
 use bytes::Bytes;
+use futures::stream::BoxStream;
+use futures::{AsyncBufReadExt, StreamExt};
 use http::Method;
 use http::header::{ACCEPT, CONTENT_TYPE};
 use kube::core::Status;
@@ -64,6 +66,27 @@ impl Rest {
             Some(object),
         )
         .await
+    }
+
+    /// The events of the collection at `path` that come after `version`.
+    pub(crate) async fn watch(
+        &self,
+        path: &str,
+        version: &str,
+    ) -> Result<BoxStream<'static, Result<Value>>> {
+        let failed = "a watch failed";
+        let request = http::Request::get(format!("{path}?watch=true&resourceVersion={version}"));
+        let request = request.body(Vec::new()).context(failed)?;
+        let lines = self
+            .0
+            .request_stream(request)
+            .await
+            .context(failed)?
+            .lines();
+        let event = move |line: std::io::Result<String>| {
+            serde_json::from_str(&line.context(failed)?).context(failed)
+        };
+        Ok(lines.map(event).boxed())
     }
 
     /// The aggregated discovery document at `/api` or `/apis`.

@@ -29,7 +29,7 @@ struct Inner {
 }
 
 impl Rule {
-    pub(super) fn new(requests: Match, fault: Fault) -> Self {
+    pub(crate) fn new(requests: Match, fault: Fault) -> Self {
         Self(Arc::new(Inner {
             requests,
             fault,

@@ -106,7 +106,10 @@ impl Server {
         self.state.log.lock().push(request.clone());
         let rules = self.state.rules.lock().clone();
         let applies = |rule: &Rule| rule.stage() != Stage::Events && rule.takes(&request);
-        let rules: Vec<_> = rules.into_iter().filter(applies).collect();
+        let mut rules: Vec<_> = rules.into_iter().filter(applies).collect();
+        if let Some(intercept) = &self.state.interceptor {
+            rules.extend(intercept(request.clone()).await);
+        }
         if let Some(answer) = disturb(&rules, Stage::Request, &request).await? {
             return Ok(answer);
         }

@@ -2,8 +2,10 @@
 #![expect(clippy::unwrap_used, reason = "tests")]
 
 mod clean_up;
+mod convergence;
 mod helpers;
 mod proxy;
+mod sites;
 
 use serde_json::{Value, json};
 use windlass_testenv::ControlPlane;
