@@ -2,6 +2,8 @@
 
 mod cargo;
 
+use std::env;
+use std::ffi::OsString;
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::{Command, ExitCode};
@@ -31,6 +33,12 @@ enum Task {
         #[arg(long)]
         keep: bool,
     },
+    /// Measure Windlass beside its peers, in release builds. `bench -- --help` lists the options
+    Bench {
+        /// [FILTER] [--json FILE] [--helm-operator BINARY]
+        #[arg(allow_hyphen_values = true)]
+        options: Vec<OsString>,
+    },
     /// Run rustfmt and clippy on all code, with warnings denied
     Lint,
 }
@@ -40,6 +48,7 @@ fn main() -> ExitCode {
         Task::Test => test(),
         Task::E2e { filter } => e2e(filter.as_deref()),
         Task::Demo { chart, keep } => demo(chart, keep),
+        Task::Bench { options } => bench(&options),
         Task::Lint => lint(),
     };
     if let Err(error) = &outcome {
@@ -86,6 +95,15 @@ fn demo(chart: Option<PathBuf>, keep: bool) -> Result<()> {
         demo.arg("--chart").arg(chart);
     }
     become_program(demo.args(keep.then_some("--keep")))
+}
+
+fn bench(options: &[OsString]) -> Result<()> {
+    let packages = ["-p", "windlass-bench", "-p", "windlass-helm-operator"];
+    run(cargo()
+        .args(["build", "--release", "--locked"])
+        .args(packages))?;
+    let runner = env::current_exe()?.with_file_name("../release/bench-runner");
+    become_program(Command::new(runner).args(options))
 }
 
 fn lint() -> Result<()> {

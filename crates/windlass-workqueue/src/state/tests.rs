@@ -1,5 +1,7 @@
 //! Random histories, run on the state machine and on the model side by side.
 
+use std::cell::Cell;
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -10,7 +12,7 @@ use proptest::test_runner::RngSeed;
 use super::model::{BASE_MS, CAP_MS, Model, Totals};
 use super::{State, Verdict};
 use crate::table::{RETAINED_SLOTS, SlotId};
-use crate::{Exponential, Observer, Priority, WorkInProgress};
+use crate::{Exponential, Observer, Priority, RateLimiter, WorkInProgress};
 
 const KEYS: u8 = 24;
 
@@ -303,4 +305,43 @@ fn a_plain_queue_does_not_ask_for_the_time() {
     let (mut state, _) = plain();
     add(&mut state, 1, Duration::ZERO);
     assert!(!state.needs_time());
+}
+
+#[test]
+fn the_limiter_is_told_the_time_of_the_failure() {
+    struct Echo(Instant);
+    impl RateLimiter<usize> for Echo {
+        fn delay(&self, _: &usize, _: u32, now: Instant) -> Duration {
+            now - self.0
+        }
+    }
+    let epoch = Instant::now();
+    let mut state = State::new(epoch, Box::new(Echo(epoch)), None);
+    add(&mut state, 1, Duration::ZERO);
+    let taken = state.take().unwrap();
+    state.advance(epoch + ms(7));
+    state.finish(taken.id, Verdict::Retry, Priority::Normal);
+    assert_eq!(state.next_deadline(), Some(epoch + ms(14)));
+}
+
+#[test]
+fn a_long_queue_neither_searches_nor_grows_at_each_add() {
+    thread_local!(static COMPARISONS: Cell<u32> = const { Cell::new(0) });
+    #[derive(Clone, Eq)]
+    struct Counted(u32);
+    impl PartialEq for Counted {
+        fn eq(&self, other: &Self) -> bool {
+            COMPARISONS.set(COMPARISONS.get() + 1);
+            self.0 == other.0
+        }
+    }
+    let mut state = State::new(Instant::now(), Box::new(Exponential::default()), None);
+    let mut capacities = BTreeSet::new();
+    for key in 0..10_000u32 {
+        let hash = key.wrapping_mul(0x9e37_79b9);
+        (state.add(Counted(key), hash, Priority::Normal, Duration::ZERO)).unwrap();
+        capacities.insert(state.footprint().2);
+        assert!(COMPARISONS.get() <= key);
+    }
+    assert!(capacities.len() < 30, "{capacities:?}");
 }
