@@ -9,6 +9,7 @@ mod diff;
 mod field;
 mod ignore;
 mod inventory;
+mod managed;
 mod obstacle;
 mod plan;
 mod prune;

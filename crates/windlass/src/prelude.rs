@@ -5,7 +5,7 @@ pub use std::sync::Arc;
 pub use async_trait::async_trait;
 pub use clap::Parser as _;
 pub use tokio_util::sync::CancellationToken;
-pub use windlass_actuation::{Condition, Drift, Policy, Severity};
+pub use windlass_actuation::{Condition, Drift, Policy, Severity, StandardStatus};
 pub use windlass_cache::{Delete, Query, Write};
 pub use windlass_controller::{Context, Error, Outcome, Reconciler, Source};
 pub use windlass_handler::{Handler, Predicate};

@@ -209,10 +209,9 @@ impl Run<'_> {
         version: &str,
         dry: bool,
     ) -> Result<Object, Error> {
-        let mut write = Write::apply(form).if_version(version);
-        if let Some(manager) = &self.options.field_manager {
-            write = write.manager(manager);
-        }
+        let write = Write::apply(form)
+            .if_version(version)
+            .manager(self.field_manager());
         let write = if dry { write.dry_run() } else { write };
         Ok(self.subject.writer.write(write).await?)
     }

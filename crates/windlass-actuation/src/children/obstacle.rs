@@ -9,6 +9,7 @@ use super::{
     converge::Update,
     diff::{changes, writable_part},
     field::Path,
+    managed::drop_abandoned,
     run::Run,
 };
 use crate::Error;
@@ -48,6 +49,7 @@ impl Run<'_> {
         };
         let mut before: Value = whole.decode()?;
         before["metadata"]["resourceVersion"] = update.live.meta().resource_version().into();
+        drop_abandoned(&mut before, update.form, self.field_manager());
         let merged = Merged::new(&before, &without_metadata(update.form));
         let Some(clashing) = self.find_clash(&merged, &error).await? else {
             return Err(error);

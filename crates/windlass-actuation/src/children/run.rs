@@ -73,6 +73,11 @@ impl<'a> Run<'a> {
         self.options.verbatim.is_some()
     }
 
+    pub(super) fn field_manager(&self) -> &str {
+        let chosen = self.options.field_manager.as_deref();
+        chosen.unwrap_or(self.subject.writer.field_manager())
+    }
+
     pub(super) async fn carry_out(
         &self,
         desired: Vec<serde_json::Result<Value>>,

@@ -1,0 +1,13 @@
+//! Actuation, run by a controller against a real control plane.
+
+#![cfg(test)]
+
+mod apply;
+mod deletion;
+mod drift;
+mod gate;
+mod manifests;
+mod plan;
+mod prune;
+mod status;
+mod world;

@@ -1,0 +1,93 @@
+//! Children for the tests.
+
+use serde_json::{Value, json};
+
+pub(crate) fn config_map(name: &str, data: Value) -> Value {
+    json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name}, "data": data})
+}
+
+pub(crate) fn plain(name: &str) -> Value {
+    config_map(name, json!({"key": "desired"}))
+}
+
+pub(crate) fn secret(name: &str, texts: Value) -> Value {
+    json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name}, "stringData": texts})
+}
+
+pub(crate) fn namespace(name: &str) -> Value {
+    json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}})
+}
+
+pub(crate) fn cluster_role(name: &str) -> Value {
+    json!({
+        "apiVersion": "rbac.authorization.k8s.io/v1", "kind": "ClusterRole",
+        "metadata": {"name": name},
+        "rules": [{"apiGroups": [""], "resources": ["nodes"], "verbs": ["get"]}],
+    })
+}
+
+pub(crate) fn workload(kind: &str, name: &str, container: Value) -> Value {
+    let mut main = json!({"name": "main", "image": "example.com/app:1"});
+    (main.as_object_mut().unwrap()).extend(container.as_object().unwrap().clone());
+    json!({
+        "apiVersion": "apps/v1", "kind": kind, "metadata": {"name": name},
+        "spec": {
+            "selector": {"matchLabels": {"app": name}},
+            "template": {"metadata": {"labels": {"app": name}}, "spec": {"containers": [main]}},
+        },
+    })
+}
+
+pub(crate) fn deployment(name: &str) -> Value {
+    workload("Deployment", name, json!({}))
+}
+
+pub(crate) fn definition(group: &str, kind: &str, schema: Value, has_status: bool) -> Value {
+    let plural = format!("{}s", kind.to_lowercase());
+    let subresources = if has_status {
+        json!({"status": {}})
+    } else {
+        json!({})
+    };
+    json!({
+        "apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition",
+        "metadata": {"name": format!("{plural}.{group}")},
+        "spec": {
+            "group": group, "scope": "Namespaced", "names": {"kind": kind, "plural": plural},
+            "versions": [{
+                "name": "v1", "served": true, "storage": true,
+                "subresources": subresources, "schema": {"openAPIV3Schema": schema},
+            }],
+        },
+    })
+}
+
+pub(crate) fn anything() -> Value {
+    json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true})
+}
+
+/// `object` with one field set. The path is a JSON pointer, and missing parents are made.
+pub(crate) fn with(mut object: Value, pointer: &str, value: impl Into<Value>) -> Value {
+    let slot =
+        pointer
+            .split('/')
+            .skip(1)
+            .fold(&mut object, |at, step| match step.parse::<usize>() {
+                Ok(index) => &mut at[index],
+                Err(_) => &mut at[step],
+            });
+    *slot = value.into();
+    object
+}
+
+pub(crate) fn in_namespace(object: Value, namespace: &str) -> Value {
+    with(object, "/metadata/namespace", namespace)
+}
+
+pub(crate) fn kept(object: Value) -> Value {
+    with(
+        object,
+        "/metadata/annotations",
+        json!({"helm.sh/resource-policy": "keep"}),
+    )
+}

@@ -1,0 +1,349 @@
+//! A controller whose objects list their own children, behind a proxy and in a namespace of its own.
+
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst},
+    },
+    time::Duration,
+};
+
+use futures::channel::mpsc;
+use serde_json::{Value, json};
+use tokio::{sync::OnceCell, task::JoinHandle, time::Instant};
+use tokio_util::sync::CancellationToken;
+use windlass_actuation::{Actuator, Policy, Subject};
+use windlass_cache::{Cache, Query};
+use windlass_controller::{Context, Controller, Error, Handle, Outcome, Reconciler, Source};
+use windlass_handler::Predicate;
+use windlass_object::{Gvk, Key, ObjectId};
+use windlass_testenv::{Access, ControlPlane, Match, Proxy, eventually};
+
+use crate::manifests::{anything, definition};
+
+const GROUP: &str = "actuation.example.com";
+pub(crate) const INTERVAL: &str = "cnrm.cloud.google.com/reconcile-interval-in-seconds";
+pub(crate) const DELETION_POLICY: &str = "cnrm.cloud.google.com/deletion-policy";
+pub(crate) const PAUSED: &str = "windlass.dev/paused";
+
+#[derive(Default)]
+pub(crate) struct Calls {
+    pub(crate) reconciles: AtomicUsize,
+    pub(crate) cleanups: AtomicUsize,
+    pub(crate) cleanup_fails: AtomicBool,
+}
+
+struct Bundles(Policy, Arc<Calls>);
+
+#[async_trait::async_trait]
+impl Reconciler for Bundles {
+    type Object = Value;
+
+    fn policy(&self) -> Policy {
+        self.0.clone()
+    }
+
+    async fn reconcile(&self, bundle: Arc<Value>, cx: &Context) -> Result<Outcome, Error> {
+        self.1.reconciles.fetch_add(1, SeqCst);
+        let spec = &bundle["spec"];
+        let recreates = spec["recreate"] == true;
+        let mut children = (cx.children().with_all(spec["children"].as_array().unwrap()))
+            .respect_autoscalers()
+            .recreate_if(move |_| recreates);
+        if spec["adopt"] == true {
+            children = children.adopt();
+        }
+        if spec["readiness"] == true {
+            children = children.readiness();
+        }
+        children.apply().await?;
+        Ok(Outcome::done())
+    }
+
+    async fn cleanup(&self, _: Arc<Value>, _: &Context) -> Result<Outcome, Error> {
+        self.1.cleanups.fetch_add(1, SeqCst);
+        match self.1.cleanup_fails.load(SeqCst) {
+            true => Err("the bucket is not empty".into()),
+            false => Ok(Outcome::done()),
+        }
+    }
+}
+
+struct Running {
+    handle: Handle,
+    pokes: mpsc::UnboundedSender<Key>,
+    stop: CancellationToken,
+    task: JoinHandle<()>,
+}
+
+pub(crate) struct World {
+    pub(crate) plane: &'static ControlPlane,
+    pub(crate) proxy: Proxy,
+    pub(crate) namespace: String,
+    pub(crate) calls: Arc<Calls>,
+    pub(crate) policy: Policy,
+    /// `Bundle`, `Strict` (its schema prunes most of the status) or `Flat` (no status subresource).
+    pub(crate) kind: &'static str,
+    pub(crate) user: Option<Access>,
+    running: Option<Running>,
+}
+
+async fn install_kinds(plane: &ControlPlane) {
+    let text = json!({"type": "string"});
+    let condition = json!({"type": "object", "properties": {"type": text, "status": text}});
+    let status = json!({"conditions": {"type": "array", "items": condition}});
+    let status = json!({"type": "object", "properties": status});
+    let strict = json!({"type": "object", "properties": {"spec": anything(), "status": status}});
+    let kinds = [
+        definition(GROUP, "Bundle", anything(), true),
+        definition(GROUP, "Strict", strict, true),
+        definition(GROUP, "Flat", anything(), false),
+    ];
+    plane.install_crds(kinds).await.unwrap();
+    plane.refresh_garbage_collector().await.unwrap();
+}
+
+impl World {
+    /// The controller is not started yet.
+    pub(crate) async fn idle() -> Self {
+        static KINDS: OnceCell<()> = OnceCell::const_new();
+        let plane = ControlPlane::shared().await.unwrap();
+        KINDS.get_or_init(|| install_kinds(plane)).await;
+        Self {
+            plane,
+            proxy: plane.proxy().unwrap(),
+            namespace: plane.namespace().await.unwrap(),
+            calls: Arc::default(),
+            policy: Policy::default(),
+            kind: "Bundle",
+            user: None,
+            running: None,
+        }
+    }
+
+    pub(crate) async fn new() -> Self {
+        let mut world = Self::idle().await;
+        world.start();
+        world
+    }
+
+    /// A world whose owner has these children, and is ready.
+    pub(crate) async fn with(children: impl Into<Value>) -> Self {
+        let world = Self::new().await;
+        world.converge(children).await;
+        world
+    }
+
+    fn gvk(&self) -> Gvk {
+        Gvk::new(GROUP, "v1", self.kind)
+    }
+
+    fn key(&self) -> Key {
+        Key::namespaced(&self.namespace, "owner")
+    }
+
+    pub(crate) fn start(&mut self) {
+        let cache = Cache::new(self.user.as_ref().unwrap_or(&self.proxy).client());
+        let query = Query::new(self.gvk()).namespaces([&self.namespace]);
+        let reconciler = Bundles(self.policy.clone(), self.calls.clone());
+        let (pokes, keys) = mpsc::unbounded();
+        // The filter shows that the gate's annotations get through by themselves.
+        let controller = Controller::builder(&self.namespace, &cache, query, reconciler)
+            .filter(Predicate::generation_changed())
+            .watch(Source::stream("pokes", keys))
+            .build()
+            .unwrap();
+        let (handle, stop) = (controller.handle(), CancellationToken::new());
+        let run = controller.run(stop.clone());
+        let task = tokio::spawn(async { run.await.unwrap() });
+        self.running = Some(Running {
+            handle,
+            pokes,
+            stop,
+            task,
+        });
+    }
+
+    pub(crate) async fn stop(&mut self) {
+        let running = self.running.take().unwrap();
+        running.stop.cancel();
+        running.task.await.unwrap();
+    }
+
+    pub(crate) async fn restart(&mut self) {
+        self.stop().await;
+        self.start();
+    }
+
+    /// The owner, to act on with no controller.
+    pub(crate) async fn subject(&self) -> Subject {
+        let cache = Cache::new(self.proxy.client());
+        let owner = cache
+            .read_live(&ObjectId::new(self.gvk(), self.key()))
+            .await;
+        let actuator = Actuator::new(
+            &cache,
+            &self.namespace,
+            self.gvk(),
+            Policy::default(),
+            |_| {},
+        );
+        actuator.subject(cache.writer(&self.namespace), owner.unwrap().unwrap())
+    }
+
+    /// Has the owner reconciled from now, and waits for the end of that.
+    pub(crate) async fn reconcile(&self) {
+        let (running, key) = (self.running.as_ref().unwrap(), self.key());
+        let report = || running.handle.inspect(&key);
+        eventually("the owner is cached", || async { report() }).await;
+        let asked = Instant::now();
+        running.pokes.unbounded_send(key.clone()).unwrap();
+        eventually("a reconcile ends", || async {
+            report().filter(|it| it.last_run > Some(asked) && !it.in_progress)
+        })
+        .await;
+    }
+
+    pub(crate) fn next_run_in(&self) -> Option<Duration> {
+        let report = self.running.as_ref()?.handle.inspect(&self.key());
+        report?.next_run_in
+    }
+
+    /// More reconciles make no write and no read but watches, and neither does a restart write.
+    pub(crate) async fn assert_quiet(&mut self) {
+        for _ in 0..2 {
+            self.reconcile().await;
+        }
+        self.proxy.clear_log();
+        self.reconcile().await;
+        let requests = self
+            .proxy
+            .requests(Match::any().when(|it| it.verb != "watch"));
+        assert!(requests.is_empty(), "at rest: {requests:#?}");
+        self.assert_no_write_across_restart().await;
+    }
+
+    pub(crate) async fn assert_no_write_across_restart(&mut self) {
+        self.reconcile().await;
+        self.proxy.clear_log();
+        self.reconcile().await;
+        self.restart().await;
+        for _ in 0..2 {
+            self.reconcile().await;
+        }
+        assert!(self.proxy.writes().is_empty(), "{:#?}", self.proxy.writes());
+    }
+
+    pub(crate) fn owner_path(&self) -> String {
+        let plural = self.kind.to_lowercase();
+        format!(
+            "/apis/{GROUP}/v1/namespaces/{}/{plural}s/owner",
+            self.namespace
+        )
+    }
+
+    /// The path of `configmaps/a` or `deployments/b` in the world's namespace.
+    pub(crate) fn path(&self, object: &str) -> String {
+        let api = match object.split('/').next().unwrap() {
+            _ if object.starts_with('/') => return object.to_owned(),
+            "clusterroles" => return format!("/apis/rbac.authorization.k8s.io/v1/{object}"),
+            "deployments" | "daemonsets" => "apis/apps/v1",
+            _ => "api/v1",
+        };
+        format!("/{api}/namespaces/{}/{object}", self.namespace)
+    }
+
+    pub(crate) async fn find(&self, object: &str) -> Option<Value> {
+        self.plane.get(&self.path(object)).await.unwrap()
+    }
+
+    pub(crate) async fn get(&self, object: &str) -> Value {
+        self.find(object).await.expect(object)
+    }
+
+    pub(crate) async fn patch(&self, object: &str, patch: Value) -> Value {
+        self.plane.patch(&self.path(object), patch).await.unwrap()
+    }
+
+    pub(crate) async fn delete(&self, object: &str) {
+        self.plane.delete(&self.path(object)).await.unwrap();
+    }
+
+    /// Waits until a field, given as a JSON pointer, has this value. Null stands for none.
+    pub(crate) async fn until(
+        &self,
+        object: &str,
+        pointer: &str,
+        value: impl Into<Value>,
+    ) -> Value {
+        let value = value.into();
+        eventually(&format!("{object}{pointer} is {value}"), || async {
+            match self.find(object).await {
+                Some(it) if *it.pointer(pointer).unwrap_or(&Value::Null) == value => Ok(it),
+                other => Err(other),
+            }
+        })
+        .await
+    }
+
+    pub(crate) async fn until_gone(&self, object: &str) {
+        eventually(&format!("{object} is gone"), || async {
+            self.find(object).await.map_or(Ok(()), Err)
+        })
+        .await;
+    }
+
+    pub(crate) async fn declare(&self, spec: Value) {
+        let metadata = json!({"namespace": self.namespace, "name": "owner"});
+        let version = format!("{GROUP}/v1");
+        let owner =
+            json!({"apiVersion": version, "kind": self.kind, "metadata": metadata, "spec": spec});
+        self.plane.apply(&owner).await.unwrap();
+    }
+
+    pub(crate) async fn converge(&self, children: impl Into<Value>) {
+        self.declare(json!({"children": children.into()})).await;
+        self.condition("Ready", "UpToDate").await;
+    }
+
+    pub(crate) async fn annotate(&self, key: &str, value: impl Into<Value>) {
+        let patch = json!({"metadata": {"annotations": {key: value.into()}}});
+        self.patch(&self.owner_path(), patch).await;
+    }
+
+    pub(crate) async fn owner(&self) -> Value {
+        self.get(&self.owner_path()).await
+    }
+
+    /// Waits for a condition about the current generation, and returns its message.
+    pub(crate) async fn condition(&self, kind: &str, reason: &str) -> String {
+        eventually(&format!("{kind} has reason {reason}"), || async {
+            let owner = self.owner().await;
+            let generation = &owner["metadata"]["generation"];
+            condition(&owner, kind)
+                .filter(|it| it["reason"] == reason && it["observedGeneration"] == *generation)
+                .map(|it| it["message"].as_str().unwrap().to_owned())
+                .ok_or(owner["status"].clone())
+        })
+        .await
+    }
+
+    pub(crate) async fn no_condition(&self, kind: &str) {
+        eventually(&format!("{kind} is cleared"), || async {
+            condition(&self.owner().await, kind).is_none()
+        })
+        .await;
+    }
+
+    pub(crate) async fn events(&self, reason: &str) -> Vec<Value> {
+        let list = self
+            .get(&format!("events?fieldSelector=reason={reason}"))
+            .await;
+        list["items"].as_array().unwrap().clone()
+    }
+}
+
+pub(crate) fn condition<'a>(object: &'a Value, kind: &str) -> Option<&'a Value> {
+    let conditions = object["status"]["conditions"].as_array()?;
+    conditions.iter().find(|it| it["type"] == kind)
+}
