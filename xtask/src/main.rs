@@ -39,6 +39,11 @@ enum Task {
         #[arg(allow_hyphen_values = true)]
         options: Vec<OsString>,
     },
+    /// Run one example against a control plane, and show what it does
+    Example {
+        #[arg(value_parser = ["smallest", "node-agent", "notes", "on-kube-runtime"])]
+        name: String,
+    },
     /// Run rustfmt and clippy on all code, with warnings denied
     Lint,
 }
@@ -49,6 +54,7 @@ fn main() -> ExitCode {
         Task::E2e { filter } => e2e(filter.as_deref()),
         Task::Demo { chart, keep } => demo(chart, keep),
         Task::Bench { options } => bench(&options),
+        Task::Example { name } => example(&name),
         Task::Lint => lint(),
     };
     if let Err(error) = &outcome {
@@ -104,6 +110,16 @@ fn bench(options: &[OsString]) -> Result<()> {
         .args(packages))?;
     let runner = env::current_exe()?.with_file_name("../release/bench-runner");
     become_program(Command::new(runner).args(options))
+}
+
+/// An example's tour is its end-to-end test.
+fn example(name: &str) -> Result<()> {
+    let tour = format!("{}::tour", name.replace('-', "_"));
+    let package = ["--locked", "--package=windlass-examples", "--test=e2e"];
+    run(cargo()
+        .arg("test")
+        .args(package)
+        .args(["--", "--exact", "--nocapture", &tour]))
 }
 
 fn lint() -> Result<()> {

@@ -39,14 +39,15 @@
 //!
 //! # Features
 //!
-//! `metrics` and `webhook` are on by default. The application picks its Kubernetes version with a
-//! feature of `k8s-openapi`, and its TLS stack with features of `kube`.
+//! `metrics`, `schemars` and `webhook` are on by default. The application picks its Kubernetes
+//! version with a feature of `k8s-openapi`, and its TLS stack with features of `kube`.
 
 mod address;
 mod builder;
 mod election;
 mod error;
 mod flags;
+mod install;
 mod lifecycle;
 mod logs;
 mod manager;

@@ -1,0 +1,11 @@
+//! A tour of each example, as a program against a real control plane.
+//! `cargo xtask example NAME` shows one as it runs.
+
+#![cfg(test)]
+#![expect(clippy::print_stdout, reason = "a tour tells its steps")]
+
+mod node_agent;
+mod notes;
+mod on_kube_runtime;
+mod smallest;
+mod tour;
