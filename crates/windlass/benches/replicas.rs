@@ -49,7 +49,7 @@ async fn throughput(count: u32) -> f64 {
     for replica in &replicas {
         replica.holds(SHARDS / count).await;
     }
-    fleet.want_all(0..OBJECTS, "1").await;
+    fleet.populate(OBJECTS).await;
     loop {
         let turns = Vec::from_iter(replicas.iter().flat_map(Replica::turns));
         let ends = Vec::from_iter(turns.iter().filter_map(|turn| turn.end));

@@ -2,7 +2,7 @@ use std::time::Duration;
 
 use futures::StreamExt;
 use serde_json::json;
-use windlass_cache::Write;
+use windlass_cache::{Cache, Write};
 use windlass_controller::Ending;
 use windlass_testenv::eventually;
 
@@ -99,10 +99,15 @@ async fn a_shutdown_drops_what_outlasts_its_deadline_and_closes_its_writer() {
 
 #[tokio::test]
 async fn after_a_restart_new_work_goes_first_and_busy_keys_starve_no_old_one() {
-    const OLD: usize = 1000;
+    const OLD: usize = 5000;
+    const RELEASED: usize = 1000;
     let rig = Rig::new().await;
-    let creates =
-        futures::stream::iter(0..OLD).map(async |n| rig.put(&format!("old-{n}"), "hold").await);
+    let writer = Cache::new(rig.plane.client()).writer("test");
+    let creates = futures::stream::iter(0..OLD).map(async |number| {
+        let metadata = json!({"namespace": rig.namespace, "name": format!("old-{number}")});
+        let map = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": {"act": "hold"}});
+        writer.write(Write::create(map)).await.unwrap();
+    });
     creates.buffer_unordered(16).count().await;
     let running = Running::start(rig.builder());
     eventually("the first run", || async { !rig.log.names().is_empty() }).await;
@@ -113,9 +118,8 @@ async fn after_a_restart_new_work_goes_first_and_busy_keys_starve_no_old_one() {
     running
         .report(&rig.key("hot-3"), |it| it.next_run_in.is_some())
         .await;
-    rig.log.gate.add_permits(OLD);
-    rig.log.ended(Ending::Done, OLD).await;
-    running.stop().await.unwrap();
+    rig.log.gate.add_permits(RELEASED);
+    rig.log.ended(Ending::Done, RELEASED).await;
 
     let names = rig.log.names();
     assert_eq!(names[1..4], ["hot-1", "hot-2", "hot-3"]);
@@ -123,5 +127,8 @@ async fn after_a_restart_new_work_goes_first_and_busy_keys_starve_no_old_one() {
         .iter()
         .rposition(|name| name.starts_with("old"))
         .unwrap();
-    assert!(last_old <= 8 * OLD, "the last old key was run {last_old}");
+    assert!(
+        last_old <= 8 * RELEASED,
+        "the last old key was run {last_old}"
+    );
 }

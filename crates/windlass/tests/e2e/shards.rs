@@ -24,7 +24,7 @@ async fn three_replicas_share_the_objects_while_one_is_killed_and_another_joins(
         replicas[0].0.kill().unwrap();
         (Timestamp::now(), fleet.start(fleet.plane, FLAGS))
     };
-    let ((), (killed, joiner)) = tokio::join!(fleet.want_all(0..OBJECTS, "1"), upheaval);
+    let ((), (killed, joiner)) = tokio::join!(fleet.populate(OBJECTS), upheaval);
     replicas.push(joiner);
     for replica in &replicas[1..] {
         replica.holds(4).await;

@@ -1,9 +1,11 @@
 //! Starts `replica` processes over one namespace, and reads their logs.
 
-use std::{ops::Range, path::PathBuf};
+use std::path::PathBuf;
 
 use futures::StreamExt;
 use jiff::Timestamp;
+use k8s_openapi::api::core::v1::ConfigMap;
+use kube::{Api, api::PostParams};
 use serde_json::{Value, json};
 use windlass_testenv::{Access, ControlPlane, Process, eventually};
 
@@ -48,8 +50,14 @@ impl Fleet {
         self.plane.apply(&map).await.unwrap();
     }
 
-    pub(crate) async fn want_all(&self, numbers: Range<usize>, want: &str) {
-        let each = numbers.map(async |number| self.want(&format!("map-{number}"), want).await);
+    /// Creates many ConfigMaps that want `1`, over connections that stay open.
+    pub(crate) async fn populate(&self, count: usize) {
+        let api = Api::<ConfigMap>::namespaced(self.plane.client(), &self.namespace);
+        let each = (0..count).map(async |number| {
+            let map = json!({"metadata": {"name": format!("map-{number}")}, "data": {"want": "1"}});
+            let map = serde_json::from_value(map).unwrap();
+            api.create(&PostParams::default(), &map).await.unwrap();
+        });
         futures::stream::iter(each)
             .buffer_unordered(16)
             .count()
