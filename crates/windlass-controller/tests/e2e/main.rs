@@ -2,6 +2,7 @@
 
 #![cfg(test)]
 
+mod actuation;
 mod outcomes;
 mod puppet;
 mod rig;

@@ -1,7 +1,7 @@
 use serde_json::{Value, json};
 use windlass_testenv::{Fault, Match};
 
-use crate::{manifests::*, world::World};
+use super::{manifests::*, world::World};
 
 const POD: &str = "/spec/template/spec";
 const DRIFT_POLICY: &str = "windlass.dev/drift-policy";

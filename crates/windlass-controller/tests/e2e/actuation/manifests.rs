@@ -2,23 +2,23 @@
 
 use serde_json::{Value, json};
 
-pub(crate) fn config_map(name: &str, data: Value) -> Value {
+pub(super) fn config_map(name: &str, data: Value) -> Value {
     json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name}, "data": data})
 }
 
-pub(crate) fn plain(name: &str) -> Value {
+pub(super) fn plain(name: &str) -> Value {
     config_map(name, json!({"key": "desired"}))
 }
 
-pub(crate) fn secret(name: &str, texts: Value) -> Value {
+pub(super) fn secret(name: &str, texts: Value) -> Value {
     json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name}, "stringData": texts})
 }
 
-pub(crate) fn namespace(name: &str) -> Value {
+pub(super) fn namespace(name: &str) -> Value {
     json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}})
 }
 
-pub(crate) fn cluster_role(name: &str) -> Value {
+pub(super) fn cluster_role(name: &str) -> Value {
     json!({
         "apiVersion": "rbac.authorization.k8s.io/v1", "kind": "ClusterRole",
         "metadata": {"name": name},
@@ -26,7 +26,7 @@ pub(crate) fn cluster_role(name: &str) -> Value {
     })
 }
 
-pub(crate) fn workload(kind: &str, name: &str, container: Value) -> Value {
+pub(super) fn workload(kind: &str, name: &str, container: Value) -> Value {
     let mut main = json!({"name": "main", "image": "example.com/app:1"});
     (main.as_object_mut().unwrap()).extend(container.as_object().unwrap().clone());
     json!({
@@ -38,11 +38,11 @@ pub(crate) fn workload(kind: &str, name: &str, container: Value) -> Value {
     })
 }
 
-pub(crate) fn deployment(name: &str) -> Value {
+pub(super) fn deployment(name: &str) -> Value {
     workload("Deployment", name, json!({}))
 }
 
-pub(crate) fn definition(group: &str, kind: &str, schema: Value, has_status: bool) -> Value {
+pub(super) fn definition(group: &str, kind: &str, schema: Value, has_status: bool) -> Value {
     let plural = format!("{}s", kind.to_lowercase());
     let subresources = if has_status {
         json!({"status": {}})
@@ -62,12 +62,12 @@ pub(crate) fn definition(group: &str, kind: &str, schema: Value, has_status: boo
     })
 }
 
-pub(crate) fn anything() -> Value {
+pub(super) fn anything() -> Value {
     json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true})
 }
 
 /// `object` with one field set. The path is a JSON pointer, and missing parents are made.
-pub(crate) fn with(mut object: Value, pointer: &str, value: impl Into<Value>) -> Value {
+pub(super) fn with(mut object: Value, pointer: &str, value: impl Into<Value>) -> Value {
     let slot =
         pointer
             .split('/')
@@ -80,11 +80,11 @@ pub(crate) fn with(mut object: Value, pointer: &str, value: impl Into<Value>) ->
     object
 }
 
-pub(crate) fn in_namespace(object: Value, namespace: &str) -> Value {
+pub(super) fn in_namespace(object: Value, namespace: &str) -> Value {
     with(object, "/metadata/namespace", namespace)
 }
 
-pub(crate) fn kept(object: Value) -> Value {
+pub(super) fn kept(object: Value) -> Value {
     with(
         object,
         "/metadata/annotations",

@@ -2,7 +2,7 @@ use serde_json::json;
 use windlass_actuation::Action::{Create, Keep, Prune, Refuse, Update};
 use windlass_strategy::Effect;
 
-use crate::{manifests::*, world::World};
+use super::{manifests::*, world::World};
 
 #[tokio::test]
 async fn a_plan_says_what_would_happen_masks_secrets_and_writes_nothing() {

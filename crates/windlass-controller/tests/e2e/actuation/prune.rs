@@ -1,7 +1,7 @@
 use serde_json::{Value, json};
 use windlass_testenv::{Fault, Match};
 
-use crate::{manifests::*, world::World};
+use super::{manifests::*, world::World};
 
 fn inventory(world: &World, owner: &Value) -> Value {
     let key = format!("inventory.windlass.dev/{}", world.namespace);

@@ -1,7 +1,7 @@
 use serde_json::{Value, json};
 use windlass_testenv::{Fault, Match, allow};
 
-use crate::{manifests::*, world::World};
+use super::{manifests::*, world::World};
 
 const CONTAINER: &str = "/spec/template/spec/containers/0";
 

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 use windlass_actuation::{Gate, Pause, Policy};
 use windlass_testenv::eventually;
 
-use crate::{
+use super::{
     manifests::*,
     world::{INTERVAL, PAUSED, World},
 };

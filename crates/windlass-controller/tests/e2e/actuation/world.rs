@@ -19,18 +19,18 @@ use windlass_handler::Predicate;
 use windlass_object::{Gvk, Key, ObjectId};
 use windlass_testenv::{Access, ControlPlane, Match, Proxy, eventually};
 
-use crate::manifests::{anything, definition};
+use super::manifests::{anything, definition};
 
 const GROUP: &str = "actuation.example.com";
-pub(crate) const INTERVAL: &str = "cnrm.cloud.google.com/reconcile-interval-in-seconds";
-pub(crate) const DELETION_POLICY: &str = "cnrm.cloud.google.com/deletion-policy";
-pub(crate) const PAUSED: &str = "windlass.dev/paused";
+pub(super) const INTERVAL: &str = "cnrm.cloud.google.com/reconcile-interval-in-seconds";
+pub(super) const DELETION_POLICY: &str = "cnrm.cloud.google.com/deletion-policy";
+pub(super) const PAUSED: &str = "windlass.dev/paused";
 
 #[derive(Default)]
-pub(crate) struct Calls {
-    pub(crate) reconciles: AtomicUsize,
-    pub(crate) cleanups: AtomicUsize,
-    pub(crate) cleanup_fails: AtomicBool,
+pub(super) struct Calls {
+    pub(super) reconciles: AtomicUsize,
+    pub(super) cleanups: AtomicUsize,
+    pub(super) cleanup_fails: AtomicBool,
 }
 
 struct Bundles(Policy, Arc<Calls>);
@@ -76,15 +76,15 @@ struct Running {
     task: JoinHandle<()>,
 }
 
-pub(crate) struct World {
-    pub(crate) plane: &'static ControlPlane,
-    pub(crate) proxy: Proxy,
-    pub(crate) namespace: String,
-    pub(crate) calls: Arc<Calls>,
-    pub(crate) policy: Policy,
+pub(super) struct World {
+    pub(super) plane: &'static ControlPlane,
+    pub(super) proxy: Proxy,
+    pub(super) namespace: String,
+    pub(super) calls: Arc<Calls>,
+    pub(super) policy: Policy,
     /// `Bundle`, `Strict` (its schema prunes most of the status) or `Flat` (no status subresource).
-    pub(crate) kind: &'static str,
-    pub(crate) user: Option<Access>,
+    pub(super) kind: &'static str,
+    pub(super) user: Option<Access>,
     running: Option<Running>,
 }
 
@@ -105,7 +105,7 @@ async fn install_kinds(plane: &ControlPlane) {
 
 impl World {
     /// The controller is not started yet.
-    pub(crate) async fn idle() -> Self {
+    pub(super) async fn idle() -> Self {
         static KINDS: OnceCell<()> = OnceCell::const_new();
         let plane = ControlPlane::shared().await.unwrap();
         KINDS.get_or_init(|| install_kinds(plane)).await;
@@ -121,14 +121,14 @@ impl World {
         }
     }
 
-    pub(crate) async fn new() -> Self {
+    pub(super) async fn new() -> Self {
         let mut world = Self::idle().await;
         world.start();
         world
     }
 
     /// A world whose owner has these children, and is ready.
-    pub(crate) async fn with(children: impl Into<Value>) -> Self {
+    pub(super) async fn with(children: impl Into<Value>) -> Self {
         let world = Self::new().await;
         world.converge(children).await;
         world
@@ -142,7 +142,7 @@ impl World {
         Key::namespaced(&self.namespace, "owner")
     }
 
-    pub(crate) fn start(&mut self) {
+    pub(super) fn start(&mut self) {
         let cache = Cache::new(self.user.as_ref().unwrap_or(&self.proxy).client());
         let query = Query::new(self.gvk()).namespaces([&self.namespace]);
         let reconciler = Bundles(self.policy.clone(), self.calls.clone());
@@ -164,19 +164,19 @@ impl World {
         });
     }
 
-    pub(crate) async fn stop(&mut self) {
+    pub(super) async fn stop(&mut self) {
         let running = self.running.take().unwrap();
         running.stop.cancel();
         running.task.await.unwrap();
     }
 
-    pub(crate) async fn restart(&mut self) {
+    pub(super) async fn restart(&mut self) {
         self.stop().await;
         self.start();
     }
 
     /// The owner, to act on with no controller.
-    pub(crate) async fn subject(&self) -> Subject {
+    pub(super) async fn subject(&self) -> Subject {
         let cache = Cache::new(self.proxy.client());
         let owner = cache
             .read_live(&ObjectId::new(self.gvk(), self.key()))
@@ -192,7 +192,7 @@ impl World {
     }
 
     /// Has the owner reconciled from now, and waits for the end of that.
-    pub(crate) async fn reconcile(&self) {
+    pub(super) async fn reconcile(&self) {
         let (running, key) = (self.running.as_ref().unwrap(), self.key());
         let report = || running.handle.inspect(&key);
         eventually("the owner is cached", || async { report() }).await;
@@ -204,13 +204,13 @@ impl World {
         .await;
     }
 
-    pub(crate) fn next_run_in(&self) -> Option<Duration> {
+    pub(super) fn next_run_in(&self) -> Option<Duration> {
         let report = self.running.as_ref()?.handle.inspect(&self.key());
         report?.next_run_in
     }
 
     /// More reconciles make no write and no read but watches, and neither does a restart write.
-    pub(crate) async fn assert_quiet(&mut self) {
+    pub(super) async fn assert_quiet(&mut self) {
         for _ in 0..2 {
             self.reconcile().await;
         }
@@ -223,7 +223,7 @@ impl World {
         self.assert_no_write_across_restart().await;
     }
 
-    pub(crate) async fn assert_no_write_across_restart(&mut self) {
+    pub(super) async fn assert_no_write_across_restart(&mut self) {
         self.reconcile().await;
         self.proxy.clear_log();
         self.reconcile().await;
@@ -234,7 +234,7 @@ impl World {
         assert!(self.proxy.writes().is_empty(), "{:#?}", self.proxy.writes());
     }
 
-    pub(crate) fn owner_path(&self) -> String {
+    pub(super) fn owner_path(&self) -> String {
         let plural = self.kind.to_lowercase();
         format!(
             "/apis/{GROUP}/v1/namespaces/{}/{plural}s/owner",
@@ -243,7 +243,7 @@ impl World {
     }
 
     /// The path of `configmaps/a` or `deployments/b` in the world's namespace.
-    pub(crate) fn path(&self, object: &str) -> String {
+    pub(super) fn path(&self, object: &str) -> String {
         let api = match object.split('/').next().unwrap() {
             _ if object.starts_with('/') => return object.to_owned(),
             "clusterroles" => return format!("/apis/rbac.authorization.k8s.io/v1/{object}"),
@@ -253,24 +253,24 @@ impl World {
         format!("/{api}/namespaces/{}/{object}", self.namespace)
     }
 
-    pub(crate) async fn find(&self, object: &str) -> Option<Value> {
+    pub(super) async fn find(&self, object: &str) -> Option<Value> {
         self.plane.get(&self.path(object)).await.unwrap()
     }
 
-    pub(crate) async fn get(&self, object: &str) -> Value {
+    pub(super) async fn get(&self, object: &str) -> Value {
         self.find(object).await.expect(object)
     }
 
-    pub(crate) async fn patch(&self, object: &str, patch: Value) -> Value {
+    pub(super) async fn patch(&self, object: &str, patch: Value) -> Value {
         self.plane.patch(&self.path(object), patch).await.unwrap()
     }
 
-    pub(crate) async fn delete(&self, object: &str) {
+    pub(super) async fn delete(&self, object: &str) {
         self.plane.delete(&self.path(object)).await.unwrap();
     }
 
     /// Waits until a field, given as a JSON pointer, has this value. Null stands for none.
-    pub(crate) async fn until(
+    pub(super) async fn until(
         &self,
         object: &str,
         pointer: &str,
@@ -286,14 +286,14 @@ impl World {
         .await
     }
 
-    pub(crate) async fn until_gone(&self, object: &str) {
+    pub(super) async fn until_gone(&self, object: &str) {
         eventually(&format!("{object} is gone"), || async {
             self.find(object).await.map_or(Ok(()), Err)
         })
         .await;
     }
 
-    pub(crate) async fn declare(&self, spec: Value) {
+    pub(super) async fn declare(&self, spec: Value) {
         let metadata = json!({"namespace": self.namespace, "name": "owner"});
         let version = format!("{GROUP}/v1");
         let owner =
@@ -301,22 +301,22 @@ impl World {
         self.plane.apply(&owner).await.unwrap();
     }
 
-    pub(crate) async fn converge(&self, children: impl Into<Value>) {
+    pub(super) async fn converge(&self, children: impl Into<Value>) {
         self.declare(json!({"children": children.into()})).await;
         self.condition("Ready", "UpToDate").await;
     }
 
-    pub(crate) async fn annotate(&self, key: &str, value: impl Into<Value>) {
+    pub(super) async fn annotate(&self, key: &str, value: impl Into<Value>) {
         let patch = json!({"metadata": {"annotations": {key: value.into()}}});
         self.patch(&self.owner_path(), patch).await;
     }
 
-    pub(crate) async fn owner(&self) -> Value {
+    pub(super) async fn owner(&self) -> Value {
         self.get(&self.owner_path()).await
     }
 
     /// Waits for a condition about the current generation, and returns its message.
-    pub(crate) async fn condition(&self, kind: &str, reason: &str) -> String {
+    pub(super) async fn condition(&self, kind: &str, reason: &str) -> String {
         eventually(&format!("{kind} has reason {reason}"), || async {
             let owner = self.owner().await;
             let generation = &owner["metadata"]["generation"];
@@ -328,14 +328,14 @@ impl World {
         .await
     }
 
-    pub(crate) async fn no_condition(&self, kind: &str) {
+    pub(super) async fn no_condition(&self, kind: &str) {
         eventually(&format!("{kind} is cleared"), || async {
             condition(&self.owner().await, kind).is_none()
         })
         .await;
     }
 
-    pub(crate) async fn events(&self, reason: &str) -> Vec<Value> {
+    pub(super) async fn events(&self, reason: &str) -> Vec<Value> {
         let list = self
             .get(&format!("events?fieldSelector=reason={reason}"))
             .await;
@@ -343,7 +343,7 @@ impl World {
     }
 }
 
-pub(crate) fn condition<'a>(object: &'a Value, kind: &str) -> Option<&'a Value> {
+pub(super) fn condition<'a>(object: &'a Value, kind: &str) -> Option<&'a Value> {
     let conditions = object["status"]["conditions"].as_array()?;
     conditions.iter().find(|it| it["type"] == kind)
 }

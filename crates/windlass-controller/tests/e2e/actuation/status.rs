@@ -2,7 +2,7 @@ use serde_json::{Value, json};
 use windlass_actuation::{Condition, Severity};
 use windlass_testenv::Match;
 
-use crate::{
+use super::{
     manifests::*,
     world::{World, condition},
 };

@@ -1,7 +1,5 @@
 //! Actuation, run by a controller against a real control plane.
 
-#![cfg(test)]
-
 mod apply;
 mod deletion;
 mod drift;

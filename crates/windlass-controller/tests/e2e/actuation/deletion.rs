@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 use windlass_actuation::Policy;
 use windlass_testenv::{Match, Process};
 
-use crate::{
+use super::{
     manifests::*,
     world::{DELETION_POLICY, INTERVAL, PAUSED, World},
 };
