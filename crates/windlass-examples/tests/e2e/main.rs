@@ -2,7 +2,6 @@
 //! `cargo xtask example NAME` shows one as it runs.
 
 #![cfg(test)]
-#![expect(clippy::print_stdout, reason = "a tour tells its steps")]
 
 mod node_agent;
 mod notes;
