@@ -8,7 +8,7 @@
 
 use std::{panic::resume_unwind, thread};
 
-use serde::{Serialize, de::DeserializeOwned};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::Value;
 use serde_saphyr::{Budget, DuplicateKeyPolicy, Options, SerializerOptions};
 
@@ -41,14 +41,44 @@ pub fn documents(bytes: &[u8]) -> Result<Vec<Value>, Error> {
 pub fn document<T: DeserializeOwned + Send>(bytes: &[u8]) -> Result<T, Error> {
     parse(bytes, |bytes| {
         let mut track = serde_path_to_error::Track::new();
-        serde_saphyr::with_deserializer_from_reader_with_options(bytes, options(), |reader| {
-            T::deserialize(serde_path_to_error::Deserializer::new(reader, &mut track))
-        })
-        .map_err(|error| match track.path() {
-            path if path.iter().next().is_none() => Error(error.to_string()),
-            path => Error(format!("{path}: {error}")),
-        })
+        let mut first = None;
+        let read =
+            serde_saphyr::with_deserializer_from_reader_with_options(bytes, options(), |reader| {
+                first = Some(T::deserialize(serde_path_to_error::Deserializer::new(
+                    reader, &mut track,
+                ))?);
+                Ok(())
+            });
+        match read {
+            Ok(()) => {}
+            Err(serde_saphyr::Error::MultipleDocuments { .. })
+                if has_only_empty_ones_after_the_first(bytes) => {}
+            Err(serde_saphyr::Error::MultipleDocuments { location, .. }) => {
+                return Err(Error(format!(
+                    "expected one YAML document, but there is another at line {}",
+                    location.line()
+                )));
+            }
+            Err(error) => {
+                return Err(match track.path() {
+                    path if path.iter().next().is_none() => Error(error.to_string()),
+                    path => Error(format!("{path}: {error}")),
+                });
+            }
+        }
+        first.ok_or_else(|| Error("there is no YAML document".into()))
     })
+}
+
+/// People end a file with `---`.
+fn has_only_empty_ones_after_the_first(bytes: &[u8]) -> bool {
+    let mut first = Value::Null;
+    // The error is the one that there are more documents.
+    let _ = serde_saphyr::with_deserializer_from_reader_with_options(bytes, options(), |reader| {
+        first = Value::deserialize(reader)?;
+        Ok(())
+    });
+    documents(bytes).is_ok_and(|all| all.len() == usize::from(!first.is_null()))
 }
 
 /// Writes one document, quoting every string that Kubernetes would read as something else.

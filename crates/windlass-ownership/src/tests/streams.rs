@@ -209,3 +209,17 @@ proptest! {
         prop_assert_eq!(manifest::parse(stream.as_bytes()).unwrap(), objects, "{}", stream);
     }
 }
+
+#[test]
+fn a_single_document_may_be_followed_only_by_empty_ones() {
+    let read = |text: &str| {
+        yaml::document::<Option<u8>>(text.as_bytes()).map_err(|error| error.to_string())
+    };
+    assert_eq!(read("---\n1\n---\n# the end\n---\n"), Ok(Some(1)));
+    for text in ["1\n---\n2\n", "null\n---\n2\n"] {
+        assert_eq!(
+            read(text).unwrap_err(),
+            "expected one YAML document, but there is another at line 3"
+        );
+    }
+}
