@@ -11,6 +11,7 @@ pub(crate) const ROLLBACK_FORCE: &str = "helm.sdk.operatorframework.io/rollback-
 pub(crate) const UNINSTALL_WAIT: &str = "helm.sdk.operatorframework.io/uninstall-wait";
 pub(crate) const RECONCILE_PERIOD: &str = "helm.sdk.operatorframework.io/reconcile-period";
 
+pub(crate) const DELETION_POLICY: &str = "cnrm.cloud.google.com/deletion-policy";
 pub(crate) const UPGRADE_REQUEST: &str = "windlass.dev/upgrade-request";
 pub(crate) const ADOPT_RELEASE: &str = "windlass.dev/adopt-release";
 pub(crate) const TRACK_READINESS: &str = "windlass.dev/track-readiness";

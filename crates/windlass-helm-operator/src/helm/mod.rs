@@ -14,13 +14,10 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 use serde_json::{Map, Value};
-use tokio::{
-    process::Command,
-    sync::{OwnedSemaphorePermit, Semaphore},
-};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use windlass::{cache::Fence, object::Key};
 
-use self::process::Run;
+use self::process::{Run, without_helm_settings};
 pub(crate) use self::{child::run_as_child, message::Redactor};
 use crate::settings::Settings;
 
@@ -68,7 +65,7 @@ impl Helm {
     /// Finds Helm and checks its version.
     pub(crate) async fn new(settings: &Settings) -> Result<Self> {
         let program = settings.helm.display();
-        let output = Command::new(&settings.helm)
+        let output = without_helm_settings(&settings.helm)
             .args(["version", "--template={{.Version}}"])
             .kill_on_drop(true)
             .output();

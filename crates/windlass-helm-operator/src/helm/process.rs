@@ -1,6 +1,14 @@
 //! One Helm process, under a guard that kills it if the operator dies or falls silent.
 
-use std::{ffi::OsStr, fs, os::unix::fs::PermissionsExt, pin::pin, process::Stdio, time::Duration};
+use std::{
+    ffi::OsStr,
+    fs,
+    os::unix::fs::PermissionsExt,
+    path::{Path, PathBuf},
+    pin::pin,
+    process::Stdio,
+    time::Duration,
+};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use rustix::process::{Pid, Signal, kill_process_group};
@@ -41,24 +49,13 @@ impl Run {
             .context("cannot make a folder for Helm; TMPDIR must be writable")?;
         let settings = &helm.settings;
         let patience = settings.lease_margin.unwrap_or(Duration::MAX);
-        let mut command = Command::new(&*helm.own_program);
+        let mut command = without_helm_settings(&helm.own_program);
         command
             .arg(GUARD)
             .arg(patience.as_secs_f64().to_string())
             .arg(folder.path())
             .arg(anchored(settings.helm.as_os_str())?)
             .current_dir(folder.path());
-        // These would send Helm to another cluster or storage than the operator reads, or make it
-        // print manifests.
-        for (name, _) in std::env::vars_os() {
-            let text = name.to_string_lossy();
-            if text.starts_with("HELM_KUBE")
-                || text.starts_with("HELM_DRIVER")
-                || text == "HELM_DEBUG"
-            {
-                command.env_remove(name);
-            }
-        }
         for name in ["KUBECONFIG", "PATH"] {
             if let Some(list) = std::env::var_os(name) {
                 let paths =
@@ -173,8 +170,24 @@ impl Run {
     }
 }
 
+/// A command without the variables that would send Helm to another cluster or storage than the
+/// operator reads, or make it print manifests.
+pub(super) fn without_helm_settings(program: &Path) -> Command {
+    let mut command = Command::new(program);
+    for (name, _) in std::env::vars_os() {
+        let prefixes = ["HELM_KUBE", "HELM_DRIVER", "HELM_DEBUG"];
+        if prefixes
+            .iter()
+            .any(|prefix| name.to_string_lossy().starts_with(prefix))
+        {
+            command.env_remove(name);
+        }
+    }
+    command
+}
+
 /// Helm runs in another folder. A bare name is for `PATH`, and stays.
-fn anchored(program: &OsStr) -> Result<std::path::PathBuf> {
+fn anchored(program: &OsStr) -> Result<PathBuf> {
     Ok(match program.as_encoded_bytes().contains(&b'/') {
         true => std::path::absolute(program)?,
         false => program.into(),

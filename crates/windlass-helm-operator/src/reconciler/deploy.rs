@@ -3,7 +3,10 @@
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 use anyhow::{Context, Result, bail};
-use windlass::{actuation::Severity, cache::Write};
+use windlass::{
+    actuation::{Severity, Verdict},
+    cache::Write,
+};
 
 use super::{
     Pass,
@@ -44,7 +47,7 @@ impl Pass<'_> {
         let cause = match last_cause.filter(|_| error.is::<StillRefused>()) {
             Some(cause) => cause,
             None => {
-                let undone = self.undo(&slot, &history).await;
+                let undone = self.undo(&slot, &history, &rendering).await;
                 let undone = undone
                     .err()
                     .map(|error| format!("; the rollback failed too: {error:#}"));
@@ -92,10 +95,9 @@ impl Pass<'_> {
             (now.uid(), now.generation()) == (then.uid(), then.generation())
                 && now.annotations().iter().eq(then.annotations().iter())
         });
-        if is_unchanged {
-            Ok(slot)
-        } else {
-            Err(Halt::Yield)
+        match self.subject().verdict().await? {
+            Verdict::Run { .. } | Verdict::Delete(_) if is_unchanged => Ok(slot),
+            _ => Err(Halt::Yield),
         }
     }
 
@@ -164,7 +166,7 @@ impl Pass<'_> {
 
     /// Goes back to the deployed revision, if the failed try got as far as recording its own.
     /// Where there is none, nothing is removed: those objects may have been working for years.
-    async fn undo(&self, slot: &Slot, before: &History) -> Result<()> {
+    async fn undo(&self, slot: &Slot, before: &History, rendering: &Rendering<'_>) -> Result<()> {
         let history = self.live_history().await?;
         let is_this_try =
             |record: &&Record| record.revision() == before.next_revision() && record.is_ours();
@@ -176,6 +178,7 @@ impl Pass<'_> {
             return Ok(());
         };
         let stored = self.manifest(deployed).await?.objects()?;
+        rendering.hide_secrets(&stored);
         let mut objects = stored.clone();
         let held = self.children(&stored)?.held_fields().await?;
         objects.iter_mut().for_each(|object| held.overlay(object));

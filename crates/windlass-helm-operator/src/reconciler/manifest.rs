@@ -17,6 +17,7 @@ const HOOK_ANNOTATION: &str = "helm.sh/hook";
 /// A revision's objects, exactly as Helm applies them.
 pub(super) struct Manifest {
     record_uid: String,
+    will_abandon: bool,
     pub(super) chart_version: String,
     pub(super) ids: Vec<ObjectId>,
     packed: Box<[u8]>,
@@ -59,7 +60,7 @@ impl Pass<'_> {
         let memory = &self.operator.memory;
         if let Some(known) = memory
             .manifest(self.cx.key())
-            .filter(|known| known.is_of(record))
+            .filter(|known| known.is_of(record) && known.will_abandon == self.options.will_abandon)
         {
             return Ok(known);
         }
@@ -74,6 +75,7 @@ impl Pass<'_> {
         }
         let manifest = Arc::new(Manifest {
             record_uid: record.meta().uid().to_owned(),
+            will_abandon: self.options.will_abandon,
             chart_version: content.chart_version,
             ids,
             packed: lz4_flex::compress_prepend_size(&serde_json::to_vec(&objects)?).into(),
@@ -95,6 +97,11 @@ impl Pass<'_> {
         let injector = Injector::new(self.owner.clone())
             .default_namespace(self.namespace())
             .label(CHART_LABEL, self.operator.watch.chart.name())?;
+        let injector = if self.options.will_abandon {
+            injector.annotations_only()
+        } else {
+            injector
+        };
         let defined: HashMap<GroupKind, Scope> =
             objects.iter().filter_map(crds::defined_kind).collect();
         let mut linked = Vec::new();

@@ -23,7 +23,7 @@ use anyhow::Result;
 use serde_json::Value;
 use windlass::{
     Manager,
-    actuation::{Policy, Subject, Verdict, jitter},
+    actuation::{Gate, Policy, Subject, Verdict, jitter},
     controller::{Context, Error, Outcome, Reconciler},
     object::Key,
     ownership::Owner,
@@ -33,7 +33,7 @@ use windlass::{
 use self::{inputs::Inputs, memory::Memory, options::Options, status::Halt};
 use crate::{
     helm::Helm,
-    names::{FINALIZER, LEGACY_FINALIZER},
+    names::{DELETION_POLICY, FINALIZER, LEGACY_FINALIZER},
     settings::Settings,
     watches::Watch,
 };
@@ -91,7 +91,8 @@ impl Reconciler for Operator {
     type Object = Value;
 
     fn policy(&self) -> Policy {
-        Policy::default().manual()
+        let gate = Gate::default().deletion_policy_key(DELETION_POLICY);
+        Policy::default().gate(gate).manual()
     }
 
     async fn reconcile(&self, resource: Arc<Value>, cx: &Context) -> Result<Outcome, Error> {

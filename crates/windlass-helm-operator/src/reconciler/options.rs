@@ -14,6 +14,9 @@ pub(super) struct Options {
     pub(super) wait_for_uninstall: bool,
     pub(super) adopt_release: bool,
     pub(super) track_readiness: bool,
+    /// Then nothing may refer to the resource: a foreground deletion collects dependents before a
+    /// finalizer can release them.
+    pub(super) will_abandon: bool,
     pub(super) upgrade_request: Option<String>,
     /// The switches whose values are no booleans, and so have their defaults.
     pub(super) ignored: Vec<&'static str>,
@@ -48,6 +51,7 @@ impl Options {
             wait_for_uninstall: switch(names::UNINSTALL_WAIT, false),
             adopt_release: switch(names::ADOPT_RELEASE, false),
             track_readiness: switch(names::TRACK_READINESS, watch.track_readiness),
+            will_abandon: annotations.get(names::DELETION_POLICY) == Some("abandon"),
             upgrade_request: annotations.get(names::UPGRADE_REQUEST).map(Into::into),
             ignored,
             period: period.map_or(Ok(watch.reconcile_period), duration::parse),

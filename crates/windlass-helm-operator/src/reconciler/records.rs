@@ -14,7 +14,7 @@ use windlass::{
 use super::{Pass, status::Halt};
 use crate::{
     names::{ADOPT_RELEASE, CHART_LABEL},
-    release::{self, History, NAME_LABEL, Record, Stamp, State},
+    release::{self, History, NAME_LABEL, OWNER_LABEL, Record, Stamp, State},
 };
 
 impl Pass<'_> {
@@ -186,7 +186,12 @@ impl Pass<'_> {
                     .mark(self.cx.writer(), "superseded", "Superseded")
                     .await?;
             }
-            let patch = json!({"metadata": {"ownerReferences": [self.owner.reference()]}});
+            let references = (!self.options.will_abandon).then(|| [self.owner.reference()]);
+            let mut patch = json!({"metadata": {"ownerReferences": references}});
+            // The reference may be all that says whose it is.
+            if record.meta().labels().get(OWNER_LABEL).is_none() {
+                patch["metadata"]["labels"][OWNER_LABEL] = self.owner.uid().into();
+            }
             self.cx
                 .writer()
                 .write(Write::merge_patch(record.id(), patch))
@@ -196,7 +201,8 @@ impl Pass<'_> {
     }
 
     fn is_untidy(&self, record: &Record, history: &History) -> bool {
-        record.controller() != Some(self.owner.uid()) || is_overtaken(record, history)
+        let controller = (!self.options.will_abandon).then(|| self.owner.uid());
+        record.controller() != controller || is_overtaken(record, history)
     }
 }
 

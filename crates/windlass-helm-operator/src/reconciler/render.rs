@@ -41,6 +41,12 @@ impl<'a> Rendering<'a> {
         }
     }
 
+    pub(super) fn hide_secrets(&self, objects: &[Value]) {
+        objects
+            .iter()
+            .for_each(|object| self.redactor.lock().hide_secret(object));
+    }
+
     /// `message` without the values of the Secrets that were rendered.
     pub(super) fn redact(&self, message: &str) -> String {
         self.redactor.lock().clean(message)
@@ -50,9 +56,7 @@ impl<'a> Rendering<'a> {
         let pass = self.pass;
         let objects = spawn_blocking(move || manifest::parse(&stream)).await?;
         let objects = objects.context("cannot read what the chart renders")?;
-        objects
-            .iter()
-            .for_each(|object| self.redactor.lock().hide_secret(object));
+        self.hide_secrets(&objects);
         let mut objects = pass.link(objects).await?;
 
         if let Some(base) = self.history.base() {

@@ -186,3 +186,30 @@ async fn an_abandoned_release_stays_and_is_adopted_only_on_request() {
     assert_eq!(uid(&adopted), uid(&deployment));
     assert_eq!(&adopted["metadata"]["ownerReferences"][0]["uid"], uid(&app));
 }
+
+#[tokio::test]
+async fn an_abandoned_release_survives_a_foreground_deletion() {
+    let world = World::new().await;
+    let _operator = world.start(&[]).await;
+    world.deploy(json!({})).await;
+    world
+        .annotate("web", "cnrm.cloud.google.com/deletion-policy", "abandon")
+        .await;
+    let path = world.path("deployments", "web");
+    let deployment = world
+        .until(&path, |live| live["metadata"]["ownerReferences"].is_null())
+        .await;
+
+    let app = world.path("apps", "web");
+    let request =
+        http::Request::delete(format!("{app}?propagationPolicy=Foreground")).body(Vec::new());
+    world
+        .plane
+        .client()
+        .request_text(request.unwrap())
+        .await
+        .unwrap();
+    world.gone(&app).await;
+    assert_eq!(uid(&world.at(&path).await), uid(&deployment));
+    assert_eq!(world.history("web").await, ["deployed"]);
+}

@@ -23,7 +23,7 @@ data:
 async fn values_reach_the_chart_as_written_and_integers_as_integers() {
     let world = World::new().await;
     world.write("chart/templates/echo.yaml", ECHO);
-    let _operator = world.start(&[]).await;
+    world.apply("web", json!({})).await;
     let given = json!({
         "texts": ["yes", "0644", "1e3", "~", "", " a\n\n b \n", "a,b=c", "$(id) `id`", "{{ fail }}", "--debug", "\u{85}\u{7f}\u{2028}é😀"],
         "<<": {"merged": false},
@@ -33,9 +33,11 @@ async fn values_reach_the_chart_as_written_and_integers_as_integers() {
         "large": i64::MAX,
     });
     let odd = json!({"a.b": 1, "c,image=evil": 2, "d[0]": 3, "e\\": 4, "--set": 5, "f g\né": 6, "{h}": 7});
-    world
-        .deploy(json!({"given": given, "odd": odd, "typed": [1_000_000, 0, -1, 0.5, "2", true]}))
-        .await;
+    // An apply is read as YAML, and so cannot carry every character.
+    let spec = json!({"given": given, "odd": odd, "typed": [1_000_000, 0, -1, 0.5, "2", true]});
+    world.patch("apps", "web", json!({"spec": spec})).await;
+    let _operator = world.start(&[]).await;
+    world.ready("web").await;
 
     let echo = world.get("configmaps", "echo").await["data"].take();
     let json = BASE64_STANDARD
@@ -159,7 +161,7 @@ async fn each_bad_resource_gets_a_condition_disturbs_no_other_and_can_be_deleted
     world.deploy(json!({})).await;
     for (name, _, kind, cause) in cases {
         let path = world.path("apps", name);
-        eprintln!("{name}");
+
         world
             .until(&path, |app| message(app, kind).contains(cause))
             .await;
