@@ -1,12 +1,16 @@
 //! Connects `windlass-actuation` to the queue and the reconciler.
 
-use std::sync::{Arc, Weak};
+use std::{
+    sync::{Arc, Weak},
+    time::Duration,
+};
 
 use windlass_actuation::{Actuator, Progress, Wake as Need};
 use windlass_workqueue::Priority;
 
 use crate::{
-    Context, Error, Outcome, Wake, builder::Settings, handle::Shared, reconciler::AnyReconciler,
+    Context, Ending, Error, Outcome, Wake, builder::Settings, handle::Shared,
+    reconciler::AnyReconciler,
 };
 
 pub(crate) fn actuator(settings: &Settings, shared: Weak<Shared>) -> Actuator {
@@ -46,4 +50,14 @@ pub(crate) async fn around(reconciler: &dyn AnyReconciler, cx: &Context) -> Resu
         .map(|it| (it, Priority::Low));
     let again = outcome.again.into_iter().chain(timer).min_by_key(|it| it.0);
     Ok(Outcome { again })
+}
+
+/// Keeps `Ready` from outliving a panic or a timeout. A panic's text could quote a Secret.
+pub(crate) async fn show_abrupt_end(cx: &Context, ending: Ending) {
+    let shown = cx.subject().finish(Progress::Failed(match ending {
+        Ending::Panicked => "the reconcile panicked; see the controller's log",
+        _ => "the reconcile timed out",
+    }));
+    // The key is retried whether or not this works.
+    let _ = tokio::time::timeout(Duration::from_secs(10), shown).await;
 }

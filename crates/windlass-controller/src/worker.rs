@@ -18,7 +18,7 @@ use windlass_lease::Claim;
 use windlass_object::Key;
 use windlass_workqueue::{Cause, Item};
 
-use crate::{Context, Ending, Error, Handle, Outcome, Wake, reconciler::AnyReconciler};
+use crate::{Context, Ending, Error, Handle, Outcome, Wake, actuation, reconciler::AnyReconciler};
 
 pub(crate) struct Worker {
     pub(crate) handle: Handle,
@@ -108,7 +108,7 @@ impl Worker {
         })
     }
 
-    /// Runs the reconcile until it ends, panics, times out or is interrupted.
+    /// Runs the reconcile until it ends or is interrupted.
     async fn supervise(&self, cx: &Context) -> Verdict {
         let _close_fence = cx.fence.token().drop_guard_ref();
         let interrupted = async {
@@ -116,23 +116,28 @@ impl Worker {
             cx.stopping.cancel();
             either(&self.deadline, cx.fence.token()).await;
         };
-        let limit = self.handle.0.settings.timeout;
-        let reconcile = timeout(
-            limit,
-            AssertUnwindSafe(crate::actuation::around(&*self.reconciler, cx)).catch_unwind(),
-        );
-        let (ending, error) = tokio::select! {
+        tokio::select! {
             biased;
-            () = interrupted => (Ending::Interrupted, "dropped for a lost Lease or a shutdown".into()),
-            ended = reconcile => match ended {
-                Ok(Ok(Ok(outcome))) => return Ok(outcome),
-                Ok(Ok(Err(error))) if error.is_terminal() => (Ending::Terminal, error),
-                Ok(Ok(Err(error))) => (Ending::Failed, error),
-                Ok(Err(panic)) => (Ending::Panicked, format!("panicked: {}", panic_text(&*panic)).into()),
-                Err(_) => (Ending::TimedOut, format!("timed out after {limit:?}").into()),
-            },
+            () = interrupted => Err((Ending::Interrupted, "dropped for a lost Lease or a shutdown".into())),
+            verdict = self.attempt(cx) => verdict,
+        }
+    }
+
+    async fn attempt(&self, cx: &Context) -> Verdict {
+        let limit = self.handle.0.settings.timeout;
+        let reconcile = AssertUnwindSafe(actuation::around(&*self.reconciler, cx)).catch_unwind();
+        let (ending, error) = match timeout(limit, reconcile).await {
+            Ok(Ok(Ok(outcome))) => return Ok(outcome),
+            Ok(Ok(Err(error))) if error.is_terminal() => return Err((Ending::Terminal, error)),
+            Ok(Ok(Err(error))) => return Err((Ending::Failed, error)),
+            Ok(Err(panic)) => (
+                Ending::Panicked,
+                format!("panicked: {}", panic_text(&*panic)),
+            ),
+            Err(_) => (Ending::TimedOut, format!("timed out after {limit:?}")),
         };
-        Err((ending, error))
+        actuation::show_abrupt_end(cx, ending).await;
+        Err((ending, error.into()))
     }
 
     fn finish(&self, item: Item<Key>, verdict: Verdict) -> Ending {

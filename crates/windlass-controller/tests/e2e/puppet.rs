@@ -62,6 +62,7 @@ enum Act {
     CountAndFail,
     WatchSecrets,
     Log,
+    NoChildren,
 }
 
 #[async_trait]
@@ -102,6 +103,7 @@ impl Reconciler for Puppet {
                 Err("out of rope")?;
             }
             Act::WatchSecrets => cx.watch(Source::owned(Query::of::<Secret>())),
+            Act::NoChildren => drop(cx.children().apply().await?),
             Act::Log => tracing::info!("at work"),
         }
         Ok(Outcome::done())

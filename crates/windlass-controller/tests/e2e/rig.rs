@@ -134,7 +134,7 @@ pub(crate) fn crd(group: &str) -> Value {
             "group": group,
             "scope": "Namespaced",
             "names": {"kind": "Knot", "plural": "knots"},
-            "versions": [{"name": "v1", "served": true, "storage": true, "schema": schema}],
+            "versions": [{"name": "v1", "served": true, "storage": true, "schema": schema, "subresources": {"status": {}}}],
         },
     })
 }

@@ -2,11 +2,12 @@ use std::time::Duration;
 
 use futures::StreamExt;
 use serde_json::json;
-use windlass_cache::{Cache, Write};
+use windlass_cache::{Cache, Query, Write};
 use windlass_controller::Ending;
+use windlass_object::Gvk;
 use windlass_testenv::eventually;
 
-use crate::rig::{Rig, Running};
+use crate::rig::{Rig, Running, crd};
 
 const BRIEF: Duration = Duration::from_millis(200);
 
@@ -60,6 +61,31 @@ async fn a_panic_and_two_hangs_leave_two_workers_working() {
     rig.log.ended(Ending::Panicked, 1).await;
     rig.log.ended(Ending::TimedOut, 2).await;
     running.stop().await.unwrap();
+}
+
+#[tokio::test]
+async fn an_object_is_not_ready_after_a_panic_or_a_timeout() {
+    let (rig, group) = (Rig::new().await, "abrupt.controller.windlass.dev");
+    rig.plane.install_crds([crd(group)]).await.unwrap();
+    let knots = rig.builder_of(Query::new(Gvk::new(group, "v1", "Knot")));
+    let _running = Running::start(knots.timeout(Duration::from_secs(2)));
+    let path = format!("/apis/{group}/v1/namespaces/{}/knots/a", rig.namespace);
+    for (act, status, message) in [
+        ("no-children", "True", ""),
+        ("panic", "False", "panicked; see"),
+        ("hang", "False", "timed out"),
+    ] {
+        let metadata = json!({"namespace": rig.namespace, "name": "a"});
+        let knot = json!({"apiVersion": format!("{group}/v1"), "kind": "Knot", "metadata": metadata, "data": {"act": act}});
+        rig.plane.apply(&knot).await.unwrap();
+        eventually(act, || async {
+            let ready =
+                rig.plane.get(&path).await.unwrap().unwrap()["status"]["conditions"][0].take();
+            let is_shown = ready["status"] == status && ready.to_string().contains(message);
+            if is_shown { Ok(()) } else { Err(ready) }
+        })
+        .await;
+    }
 }
 
 #[tokio::test]

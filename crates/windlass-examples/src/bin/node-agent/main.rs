@@ -48,10 +48,20 @@ impl Reconciler for Agents {
 #[tokio::main]
 async fn main() -> anyhow::Result<()> {
     let arguments = Arguments::parse();
-    let builder = Manager::builder("node-agent").flags(arguments.manager);
+    let builder = Manager::builder("node-agent").flags(arguments.manager.clone());
     let manager = builder.build().await?;
     manager.install(NodeAgent::crd()).await?;
+    add_webhook(&manager, &arguments).await?;
 
+    // The spec is all that the reconciler reads, so other changes need not wake it.
+    let agents = manager
+        .controller(Agents)
+        .filter(Predicate::generation_changed());
+    agents.concurrency(8).register()?;
+    Ok(manager.run().await?)
+}
+
+async fn add_webhook(manager: &Manager, arguments: &Arguments) -> anyhow::Result<()> {
     let file = |name| arguments.certificates.join(name);
     let hook = windlass::webhook::Hook::new(api::strategy(), "nodeagents");
     let configuration =
@@ -62,11 +72,5 @@ async fn main() -> anyhow::Result<()> {
     }
     let server = Server::builder(file("tls.crt"), file("tls.key")).hook(hook);
     manager.webhook(server.bind(arguments.webhook_bind_address).await?);
-
-    // The spec is all that the reconciler reads, so other changes need not wake it.
-    let agents = manager
-        .controller(Agents)
-        .filter(Predicate::generation_changed());
-    agents.concurrency(8).register()?;
-    Ok(manager.run().await?)
+    Ok(())
 }
