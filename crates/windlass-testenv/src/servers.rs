@@ -48,7 +48,10 @@ pub(crate) async fn etcd(program: &Path, folder: &Path) -> Result<(Process, Stri
         format!("http://127.0.0.1:{port}"),
         format!("http://127.0.0.1:{peer_port}"),
     );
-    let process = spawn(server(program, folder).args([
+    let mut command = server(program, folder);
+    // Without this, the pinned etcd refuses to run on ARM.
+    command.env("ETCD_UNSUPPORTED_ARCH", "arm64");
+    let process = spawn(command.args([
         format!("--data-dir=etcd-{port}"),
         format!("--listen-client-urls={url}"),
         format!("--advertise-client-urls={url}"),

@@ -22,7 +22,7 @@ async fn a_go_replica_and_a_rust_one_take_turns_on_one_lock() {
     first.leads().await;
 
     // The controller manager elects with client-go.
-    let program = Program::new("kube-controller-manager", "kubernetes-server", "1.34.3");
+    let program = Program::CONTROLLER_MANAGER;
     let mut command = election.plane.command(program.locate().await.unwrap());
     command.arg("--kubeconfig").arg(election.plane.kubeconfig());
     command.args(["--secure-port=0", "--controllers=ttl", "-v=4"]);

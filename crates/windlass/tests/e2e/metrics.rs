@@ -3,7 +3,7 @@ use std::{fs::File, net::SocketAddr, process::Command, time::Duration};
 use k8s_openapi::api::core::v1::ConfigMap;
 use serde_json::json;
 use windlass::{prelude::*, prometheus_client::metrics::counter::Counter, workqueue::Exponential};
-use windlass_testenv::{Process, Program, eventually, free_port};
+use windlass_testenv::{Download, Process, Program, eventually, free_port};
 
 use crate::{
     fleet::Fleet,
@@ -11,6 +11,13 @@ use crate::{
     manager::{Obedient, any_port, builder, run},
 };
 
+const PROMETHEUS: Program = Program::new("prometheus", "prometheus", "2.34.0").or_download(
+    Download::new(
+        "https://github.com/prometheus/prometheus/releases/download/v{version}/prometheus-{version}.{os}-{arch}.tar.gz",
+        "https://github.com/prometheus/prometheus/releases/download/v{version}/sha256sums.txt",
+    )
+    .unpacking("prometheus-{version}.{os}-{arch}/prometheus"),
+);
 const HOUR: Duration = Duration::from_secs(3600);
 /// A controller's name is its author's text.
 const ODD_NAME: &str = r#"odd "name" \ é"#;
@@ -113,8 +120,7 @@ async fn prometheus_scrapes_them() {
     let config = json!({"scrape_configs": [job]}).to_string();
     std::fs::write(folder.path().join("prometheus.yml"), config).unwrap();
     let address = SocketAddr::from(([127, 0, 0, 1], free_port().unwrap()));
-    let program = Program::new("prometheus", "prometheus", "2.34.0");
-    let mut command = Command::new(program.locate().await.unwrap());
+    let mut command = Command::new(PROMETHEUS.locate().await.unwrap());
     command
         .current_dir(&folder)
         .arg(format!("--web.listen-address={address}"));
