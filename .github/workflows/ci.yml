@@ -4,6 +4,7 @@ on:
   push:
     branches: [main]
   pull_request:
+  workflow_call:
   # Advisories appear without any commit.
   schedule:
     - cron: "17 4 * * 1"
@@ -33,3 +34,17 @@ jobs:
         with:
           init-shell: none
       - run: .ci/run --advisories
+
+  alone:
+    name: Build each crate alone
+    runs-on: ubuntu-24.04
+    timeout-minutes: 45
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          persist-credentials: false
+      - name: Install Rust
+        run: |
+          rustup toolchain install 1.95 --profile minimal
+          rustup default 1.95
+      - run: cargo xtask tidy

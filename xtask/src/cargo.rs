@@ -52,12 +52,16 @@ pub(crate) fn output(command: &mut Command) -> Result<String> {
         .get_args()
         .map(|arg| arg.to_string_lossy())
         .collect();
-    let line = format!("cargo {}", args.join(" "));
+    let program = Path::new(command.get_program())
+        .file_name()
+        .unwrap_or_default();
+    let program = program.display().to_string();
+    let line = format!("{program} {}", args.join(" "));
     eprintln!("$ {line}");
     let output = command
         .stderr(Stdio::inherit())
         .output()
-        .context("cannot start cargo")?;
+        .with_context(|| format!("cannot start {program}"))?;
     ensure!(
         output.status.success(),
         "`{line}` ended with {}",

@@ -1,6 +1,9 @@
 //! The project's own commands. Developers and CI run the same ones.
 
 mod cargo;
+mod metadata;
+mod release;
+mod tidy;
 
 use std::env;
 use std::ffi::OsString;
@@ -46,6 +49,20 @@ enum Task {
     },
     /// Run rustfmt and clippy on all code, with warnings denied
     Lint,
+    /// Check the manifests and the direction of dependencies, and build each crate alone
+    Tidy {
+        /// Leave out the builds, which take minutes
+        #[arg(long)]
+        no_build: bool,
+    },
+    /// Check, package and build a release in target/dist. It publishes nothing
+    Release {
+        /// Such as 0.2.0
+        version: semver::Version,
+        /// Also commit the new version and tag it. Pushing the tag publishes it
+        #[arg(long)]
+        execute: bool,
+    },
 }
 
 fn main() -> ExitCode {
@@ -56,6 +73,8 @@ fn main() -> ExitCode {
         Task::Bench { options } => bench(&options),
         Task::Example { name } => example(&name),
         Task::Lint => lint(),
+        Task::Tidy { no_build } => tidy::tidy(!no_build),
+        Task::Release { version, execute } => release::release(&version, execute),
     };
     if let Err(error) = &outcome {
         eprintln!("error: {error:#}");

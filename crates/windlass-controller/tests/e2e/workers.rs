@@ -80,7 +80,7 @@ async fn an_object_is_not_ready_after_a_panic_or_a_timeout() {
         rig.plane.apply(&knot).await.unwrap();
         eventually(act, || async {
             let ready =
-                rig.plane.get(&path).await.unwrap().unwrap()["status"]["conditions"][0].take();
+                rig.plane.get(&path).await.unwrap().unwrap()["status"]["conditions"][0].clone();
             let is_shown = ready["status"] == status && ready.to_string().contains(message);
             if is_shown { Ok(()) } else { Err(ready) }
         })

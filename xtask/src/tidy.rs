@@ -1,0 +1,167 @@
+//! The rules for published crates that no compiler checks.
+
+use std::{env, fs};
+
+use anyhow::{Result, ensure};
+
+use crate::cargo::{cargo, run};
+use crate::metadata::{Package, Workspace};
+
+/// A crate may use only those before it.
+const ORDER: [&str; 13] = [
+    "windlass-workqueue",
+    "windlass-object",
+    "windlass-restmapper",
+    "windlass-ownership",
+    "windlass-handler",
+    "windlass-strategy",
+    "windlass-cache",
+    "windlass-actuation",
+    "windlass-lease",
+    "windlass-webhook",
+    "windlass-controller",
+    "windlass",
+    "windlass-helm-operator",
+];
+/// Tests any controller, so it uses none of the others, and only tests use it.
+const TESTENV: &str = "windlass-testenv";
+/// These are usable with no Kubernetes client in the build.
+const CLIENTLESS: [&str; 6] = [
+    "windlass-workqueue",
+    "windlass-object",
+    "windlass-ownership",
+    "windlass-handler",
+    "windlass-strategy",
+    "windlass-webhook",
+];
+const INHERITED: [&str; 4] = ["version", "edition", "rust-version", "license"];
+const TLS_FEATURES: [&str; 4] = ["rustls-tls", "openssl-tls", "ring", "aws-lc-rs"];
+/// The earliest that `k8s-openapi` has.
+const EARLIEST_KUBERNETES: &str = "1.33";
+
+pub(crate) fn tidy(build: bool) -> Result<()> {
+    let workspace = Workspace::around(&env::current_dir()?)?;
+    let mut problems = Vec::new();
+    for package in workspace.published() {
+        let mut found = manifest_problems(package)?;
+        found.extend(direction_problems(&workspace, package));
+        found.extend(publishing_problems(&workspace, package));
+        let path = package.manifest_path.display();
+        problems.extend(found.iter().map(|problem| format!("\n{path}: {problem}")));
+    }
+    ensure!(
+        problems.is_empty(),
+        "the workspace is untidy:{}",
+        problems.concat()
+    );
+    if build {
+        (workspace.published()).try_for_each(|package| build_alone(&workspace, package))?;
+    }
+    Ok(())
+}
+
+fn manifest_problems(package: &Package) -> Result<Vec<String>> {
+    let text = fs::read_to_string(&package.manifest_path)?;
+    let lines: Vec<_> = text.lines().map(str::trim).collect();
+    let inherited = INHERITED.map(|key| format!("{key}.workspace = true"));
+    let missing = inherited
+        .iter()
+        .filter(|line| !lines.contains(&line.as_str()));
+    let mut problems: Vec<_> = missing.map(|line| format!("add `{line}`")).collect();
+    if !lines
+        .windows(2)
+        .any(|pair| pair == ["[lints]", "workspace = true"])
+    {
+        problems.push("add `[lints]` with `workspace = true`".to_owned());
+    }
+    if package.description.is_none() {
+        problems.push("add a description".to_owned());
+    }
+    Ok(problems)
+}
+
+fn direction_problems(workspace: &Workspace, package: &Package) -> Vec<String> {
+    let name = package.name.as_str();
+    let allowed = match ORDER.iter().position(|it| *it == name) {
+        Some(position) => &ORDER[..position],
+        None if name == TESTENV => &[],
+        None => {
+            return vec![
+                "give it a place in xtask/src/tidy.rs, or set `publish = false`".to_owned(),
+            ];
+        }
+    };
+    let used = package.dependencies.iter();
+    let mut problems: Vec<_> = used
+        .filter(|it| !(it.is_for_tests() && it.name == TESTENV))
+        .filter(|it| workspace.package(&it.name).is_some() && !allowed.contains(&it.name.as_str()))
+        .map(|it| {
+            format!(
+                "it may not depend on {}: see the order in xtask/src/tidy.rs",
+                it.name
+            )
+        })
+        .collect();
+    if CLIENTLESS.contains(&name) && needs_client(workspace, package) {
+        problems
+            .push("it must not need kube or k8s-openapi, even through another crate".to_owned());
+    }
+    problems
+}
+
+fn publishing_problems(workspace: &Workspace, package: &Package) -> Vec<String> {
+    let mut problems = Vec::new();
+    if !package.manifest_path.with_file_name("LICENSE").exists() {
+        problems.push("link the licence beside it: ln -s ../../LICENSE".to_owned());
+    }
+    if !package.is_library() {
+        return problems;
+    }
+    for dependency in package.dependencies.iter().filter(|it| !it.is_for_tests()) {
+        let is_the_applications = |feature: &&String| match dependency.name.as_str() {
+            "k8s-openapi" => {
+                feature.starts_with("v1_") || matches!(feature.as_str(), "earliest" | "latest")
+            }
+            // The test environment serves TLS itself.
+            "kube" => TLS_FEATURES.contains(&feature.as_str()) && package.name != TESTENV,
+            _ => false,
+        };
+        let features = dependency.features.iter().filter(is_the_applications);
+        problems.extend(
+            features.map(|it| format!("leave {}/{it} to the application", dependency.name)),
+        );
+    }
+    let for_docs = package.metadata["docs"]["rs"]["features"].to_string();
+    if needs_client(workspace, package) && !for_docs.contains("k8s-openapi/") {
+        problems
+            .push("name a k8s-openapi version in [package.metadata.docs.rs] features".to_owned());
+    }
+    problems
+}
+
+/// Cargo has refused any cycle among these dependencies by the time xtask runs.
+fn needs_client(workspace: &Workspace, package: &Package) -> bool {
+    let mut used = package.dependencies.iter().filter(|it| !it.is_for_tests());
+    used.any(|dependency| match workspace.package(&dependency.name) {
+        Some(ours) => needs_client(workspace, ours),
+        None => matches!(dependency.name.as_str(), "kube" | "k8s-openapi"),
+    })
+}
+
+/// In the workspace's own build, a crate gets features that only its neighbours asked for.
+fn build_alone(workspace: &Workspace, package: &Package) -> Result<()> {
+    let mut check = cargo();
+    check.current_dir(&workspace.root);
+    check.args([
+        "check",
+        "--locked",
+        "--no-default-features",
+        "--package",
+        &package.name,
+    ]);
+    check.env("CARGO_TARGET_DIR", workspace.target_directory.join("tidy"));
+    if package.is_library() {
+        check.env("K8S_OPENAPI_ENABLED_VERSION", EARLIEST_KUBERNETES);
+    }
+    run(&mut check)
+}
