@@ -11,7 +11,9 @@
 //! - It never reads your kubeconfig, and listens only on 127.0.0.1.
 //! - Missing programs are installed once, at pinned versions, however many tests start at once.
 //!
-//! It needs a Unix system with `/bin/sh`.
+//! It needs a Unix system with `/bin/sh`. The programs come from conda-forge by `micromamba`. With
+//! no `micromamba`, on Linux, `curl` gets them from their makers' releases, and they are checked
+//! against the published SHA-256. That way is tested only against a loopback server.
 //!
 //! ```no_run
 //! use serde_json::json;
