@@ -1,6 +1,7 @@
 //! The project's own commands. Developers and CI run the same ones.
 
 mod cargo;
+mod codegen;
 mod metadata;
 mod release;
 mod tidy;
@@ -42,6 +43,12 @@ enum Task {
         #[arg(allow_hyphen_values = true)]
         options: Vec<OsString>,
     },
+    /// Write the files that follow from the code: manifests, references and parts of the docs
+    Codegen {
+        /// Change nothing, and fail if one is out of date
+        #[arg(long)]
+        check: bool,
+    },
     /// Run one example against a control plane, and show what it does
     Example {
         #[arg(value_parser = ["smallest", "node-agent", "notes", "on-kube-runtime"])]
@@ -71,6 +78,7 @@ fn main() -> ExitCode {
         Task::E2e { filter } => e2e(filter.as_deref()),
         Task::Demo { chart, keep } => demo(chart, keep),
         Task::Bench { options } => bench(&options),
+        Task::Codegen { check } => codegen::codegen(check),
         Task::Example { name } => example(&name),
         Task::Lint => lint(),
         Task::Tidy { no_build } => tidy::tidy(!no_build),

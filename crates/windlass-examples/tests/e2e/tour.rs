@@ -1,7 +1,9 @@
 //! What the tours share.
 
+use std::path::Path;
+
 use serde_json::{Value, json};
-use windlass_testenv::{ControlPlane, Process, Proxy, eventually};
+use windlass_testenv::{Access, ControlPlane, Process, Proxy, eventually};
 
 pub(crate) struct Tour {
     pub(crate) plane: &'static ControlPlane,
@@ -23,7 +25,7 @@ impl Tour {
     /// Starts an example that has a manager, and waits until it has installed its kind.
     pub(crate) async fn start(&self, program: &str, plural: &str, arguments: &[&str]) -> Process {
         println!("Starting {program}");
-        let mut command = self.proxy.command(program);
+        let mut command = self.account_of(program).await.command(program);
         command.args(["--health-probe-bind-address=0", "--metrics-bind-address=0"]);
         let process = Process::spawn(command.args(arguments)).unwrap();
         let list = format!("/apis/example.com/v1/{plural}");
@@ -33,6 +35,21 @@ impl Tour {
         .await;
         self.plane.refresh_garbage_collector().await.unwrap();
         process
+    }
+
+    /// A user with only the permissions in the example's manifest, to show that they suffice.
+    async fn account_of(&self, program: &str) -> Access {
+        let name = Path::new(program).file_name().unwrap();
+        let manifests = Path::new(env!("CARGO_MANIFEST_DIR")).join("manifests");
+        let yaml = std::fs::read(manifests.join(name).with_extension("yaml")).unwrap();
+        let objects = windlass_ownership::manifest::parse(&yaml).unwrap();
+        let rules = objects
+            .iter()
+            .filter_map(|it| it["rules"].as_array())
+            .flatten();
+        let user = self.plane.user().await.unwrap();
+        user.grant(None, rules).await.unwrap();
+        self.proxy.as_user(&user).unwrap()
     }
 
     pub(crate) fn path(&self, api: &str, object: &str) -> String {

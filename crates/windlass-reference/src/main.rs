@@ -1,0 +1,102 @@
+//! Runs the examples and the Helm operator on a control plane, and prints what only a running
+//! program can tell: the definition that it installs, and the metrics that it serves.
+//!
+//! The output is one JSON object, for `cargo xtask codegen`.
+
+mod metrics;
+mod permissions;
+
+use std::{fs, path::Path, process::Command};
+
+use anyhow::{Context, Result};
+use serde_json::{Value, json};
+use windlass_ownership::manifest;
+use windlass_testenv::{Access, ControlPlane, Match, Process, eventually, free_port};
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> Result<()> {
+    let plane = ControlPlane::start().await?;
+    let folder = tempfile::tempdir()?;
+    let mut found = json!({});
+    for example in &permissions::EXAMPLES {
+        let proxy = plane.proxy()?;
+        let (mut command, metrics_address) = command(&proxy, example.name, &[])?;
+        add_arguments(&mut command, example.name, folder.path())?;
+        let _running = Process::spawn(&mut command)?;
+        let install = Match::writes().resource("customresourcedefinitions");
+        let definition = proxy.wait_for_request(install).await?.json();
+        let objects = [definition, example.cluster_role()];
+        found[format!("manifest {}", example.name)] = manifest::write(&objects)?.into();
+        if example.name == "node-agent" {
+            exercise_node_agent(&plane).await;
+            found["metrics manager"] = metrics::table(&metrics_address, "").await?.into();
+        }
+    }
+    let shared = found["metrics manager"].as_str().unwrap_or_default();
+    found["metrics operator"] = operator_metrics(&plane, folder.path(), shared)
+        .await?
+        .into();
+    Ok(serde_json::to_writer(std::io::stdout(), &found)?)
+}
+
+/// A program that was built beside this one, and the address of its metrics.
+fn command(access: &Access, name: &str, first: &[&str]) -> Result<(Command, String)> {
+    let address = format!("127.0.0.1:{}", free_port()?);
+    let mut command = access.command(std::env::current_exe()?.with_file_name(name));
+    command.args(first).arg("--health-probe-bind-address=0");
+    command.arg(format!("--metrics-bind-address={address}"));
+    Ok((command, address))
+}
+
+fn add_arguments(command: &mut Command, example: &str, folder: &Path) -> Result<()> {
+    if example == "notes" {
+        command.arg("--folder").arg(folder);
+    } else if example == "node-agent" {
+        let pair = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()])?;
+        fs::write(folder.join("ca.crt"), pair.cert.pem())?;
+        fs::write(folder.join("tls.crt"), pair.cert.pem())?;
+        fs::write(folder.join("tls.key"), pair.signing_key.serialize_pem())?;
+        let address = format!("127.0.0.1:{}", free_port()?);
+        command.arg("--certificates").arg(folder);
+        command.arg(format!("--webhook-bind-address={address}"));
+        command.arg(format!("--webhook-url=https://{address}"));
+        command.args(["--leader-elect", "--leader-election-namespace=default"]);
+    }
+    Ok(())
+}
+
+fn resource(kind: &str, spec: Value) -> Value {
+    let metadata = json!({"namespace": "default", "name": "sample"});
+    json!({"apiVersion": "example.com/v1", "kind": kind, "metadata": metadata, "spec": spec})
+}
+
+/// A metric shows its labels only once it has a sample.
+async fn exercise_node_agent(plane: &ControlPlane) {
+    let agent = resource("NodeAgent", json!({"image": "example.com/agent:1"}));
+    eventually("the NodeAgent is defaulted and reconciled", || async {
+        let stored = plane.apply(&agent).await.ok()?;
+        stored["spec"]
+            .get("port")
+            .and(stored.get("status"))
+            .map(drop)
+    })
+    .await;
+}
+
+async fn operator_metrics(plane: &ControlPlane, folder: &Path, shared: &str) -> Result<String> {
+    let mut page = resource("Page", json!({"text": ""}));
+    page["metadata"]["annotations"] = json!({"windlass.dev/paused": "true"});
+    plane.apply(&page).await?;
+    let chart = Path::new(env!("CARGO_MANIFEST_DIR")).join("../windlass-demo/chart");
+    let watch = json!({"group": "example.com", "version": "v1", "kind": "Page", "chart": chart});
+    let watches = folder.join("watches.yaml");
+    fs::write(&watches, json!([watch]).to_string())?;
+    let (mut command, address) = command(plane, "windlass-helm-operator", &["run"])?;
+    let _running = Process::spawn(command.arg("--watches-file").arg(watches))?;
+    let path = "/apis/example.com/v1/namespaces/default/pages/sample";
+    eventually("the Page is reconciled", || async {
+        plane.get(path).await.ok()??.get("status").map(drop)
+    })
+    .await;
+    (metrics::table(&address, shared).await).context("cannot read the operator's metrics")
+}
