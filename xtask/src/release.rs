@@ -188,17 +188,19 @@ impl Release<'_> {
 
     /// Cargo orders the crates, and builds each from the packages of those before it.
     fn package(&self, workspace: &Workspace) -> Result<()> {
+        // Cargo keeps what it unpacked, by this folder and the version, and would verify a second
+        // try at one version against the code of the first.
+        let commit = git(self.source, &["rev-parse", "HEAD"])?;
+        let folder = self.source.join("target").join(commit);
+        let mut package = self.cargo("package");
+        package
+            .env("CARGO_TARGET_DIR", &folder)
+            .env("CARGO_PROFILE_DEV_DEBUG", "false");
         let selected = workspace.published().flat_map(|it| ["--package", &it.name]);
-        run(self
-            .cargo("package")
-            .args(["--locked", "--allow-dirty"])
-            .args(selected))?;
+        run(package.args(["--locked", "--allow-dirty"]).args(selected))?;
         for package in workspace.published() {
             let file = format!("{}-{}.crate", package.name, self.version);
-            fs::copy(
-                self.build.join("package").join(&file),
-                self.dist.join(&file),
-            )?;
+            fs::copy(folder.join("package").join(&file), self.dist.join(&file))?;
         }
         Ok(())
     }
