@@ -19,6 +19,7 @@ use crate::{
 
 /// Objects that need another reconcile.
 #[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
 pub enum Wake<'a> {
     /// One whose child changed. The event may be the echo of its own write.
     Owner(&'a Key, &'a Event<Object>),

@@ -23,6 +23,7 @@ pub enum Course {
 
 /// How a [`Course`] ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Progress<'a> {
     /// Nothing is left to do.
     Done,

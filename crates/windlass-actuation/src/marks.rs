@@ -1,7 +1,7 @@
 //! The names that actuation stores in a cluster. Later releases must go on reading them.
 
 use sha2::{Digest, Sha256};
-use windlass_object::{Operator, Selector};
+use windlass_object::{Operator, Selector, is_label_value};
 
 /// On a child: the controller that manages it. Watches select by it.
 pub(crate) const CONTROLLER_LABEL: &str = "windlass.dev/controller";
@@ -25,7 +25,7 @@ pub(crate) struct Marks {
 
 impl Marks {
     pub(crate) fn new(name: &str) -> Self {
-        let is_fit = !name.is_empty() && label_is(CONTROLLER_LABEL, name).is_ok();
+        let is_fit = !name.is_empty() && is_label_value(name);
         let controller = if is_fit {
             name.to_owned()
         } else {

@@ -99,8 +99,8 @@ impl Write {
     }
 
     /// Writes as this field manager instead of the writer's.
-    pub fn manager(mut self, field_manager: impl Into<String>) -> Self {
-        self.manager = Some(field_manager.into());
+    pub fn field_manager(mut self, name: impl Into<String>) -> Self {
+        self.manager = Some(name.into());
         self
     }
 

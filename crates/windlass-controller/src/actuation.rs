@@ -23,7 +23,7 @@ pub(crate) fn actuator(settings: &Settings, shared: Weak<Shared>) -> Actuator {
             Need::Pause(namespace) => shared.wake_all(&Wake::Pause, |key| {
                 namespace.is_none() || key.namespace() == namespace
             }),
-            Need::Gap => shared.wake_all(&Wake::Relisted, |_| true),
+            _ => shared.wake_all(&Wake::Relisted, |_| true),
         });
     })
 }

@@ -211,7 +211,7 @@ impl Run<'_> {
     ) -> Result<Object, Error> {
         let write = Write::apply(form)
             .if_version(version)
-            .manager(self.field_manager());
+            .field_manager(self.field_manager());
         let write = if dry { write.dry_run() } else { write };
         Ok(self.subject.writer.write(write).await?)
     }

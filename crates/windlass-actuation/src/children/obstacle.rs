@@ -54,7 +54,7 @@ impl Run<'_> {
         let Some(clashing) = self.find_clash(&merged, &error).await? else {
             return Err(error);
         };
-        let replace = Write::replace(merged.without(&clashing)).manager(REPAIR_MANAGER);
+        let replace = Write::replace(merged.without(&clashing)).field_manager(REPAIR_MANAGER);
         if self.is_dry {
             return self.updated(update, self.subject.writer.write(replace.dry_run()).await?);
         }

@@ -8,4 +8,5 @@ mod manifests;
 mod plan;
 mod prune;
 mod status;
+mod stored;
 mod world;

@@ -80,7 +80,12 @@ impl Pass<'_> {
         } else {
             return Ok(id);
         };
-        match self.cx.writer().write(write.manager(FIELD_MANAGER)).await {
+        match self
+            .cx
+            .writer()
+            .write(write.field_manager(FIELD_MANAGER))
+            .await
+        {
             Err(error) if !error.is_already_exists() => Err(error.into()),
             _ => Ok(id),
         }

@@ -195,7 +195,7 @@ impl Pass<'_> {
         for object in objects {
             self.cx
                 .writer()
-                .write(Write::apply(object).manager(FIELD_MANAGER))
+                .write(Write::apply(object).field_manager(FIELD_MANAGER))
                 .await?;
         }
         Ok(())

@@ -123,7 +123,7 @@ impl<'a> Rendering<'a> {
                 .pass
                 .cx
                 .writer()
-                .write(apply.manager(FIELD_MANAGER).dry_run())
+                .write(apply.field_manager(FIELD_MANAGER).dry_run())
                 .await;
             if verdict.is_err_and(|error| is_refusal(&error)) {
                 return Err(StillRefused.into());

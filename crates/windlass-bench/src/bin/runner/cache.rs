@@ -65,7 +65,7 @@ async fn run_workload(cluster: &Cluster, number: usize) -> Result<()> {
         let (pod, status) = workload.pod(replica, owner.meta().uid());
         let pod = writer.write(Write::create(pod)).await?;
         let status = Write::merge_patch(pod.id(), status).subresource("status");
-        writer.write(status.manager("kubelet")).await?;
+        writer.write(status.field_manager("kubelet")).await?;
     }
     Ok(())
 }
