@@ -62,8 +62,11 @@ struct Options {
     field_manager: Option<String>,
     drift: Drift,
     ignored: Vec<Ignore>,
+    /// Unlike the reconciler's own rules, these come and go without a change of the digest.
+    ignored_by_annotation: Vec<Ignore>,
     recreates: Option<Choice>,
     adopts: bool,
+    is_partial: bool,
     is_unwatched: bool,
     respects_autoscalers: bool,
     awaits_readiness: bool,
@@ -87,6 +90,13 @@ impl<'a> Children<'a> {
     /// Adds several children, or an optional one.
     pub fn with_all(self, children: impl IntoIterator<Item: Serialize>) -> Self {
         children.into_iter().fold(self, Self::with)
+    }
+
+    /// Says that these are only some of the children, as in an early stage. Nothing is pruned, and
+    /// the owner is not `Ready` yet.
+    pub fn partial(mut self) -> Self {
+        self.options.is_partial = true;
+        self
     }
 
     /// Sets the drift policy. The owner's annotation `windlass.dev/drift-policy` overrides it.
@@ -121,6 +131,7 @@ impl<'a> Children<'a> {
     }
 
     /// Deletes and creates again a child that `allows` picks, if an immutable field must change.
+    /// A child with the keep policy is never deleted.
     pub fn recreate_if(
         mut self,
         allows: impl Fn(&ObjectId) -> bool + Send + Sync + 'static,
@@ -166,7 +177,8 @@ impl<'a> Children<'a> {
     pub async fn apply(self) -> Result<Plan, Error> {
         let subject = self.subject;
         let is_managed = self.options.verbatim.is_none();
-        let awaits_readiness = self.options.awaits_readiness;
+        let (awaits_readiness, is_partial) =
+            (self.options.awaits_readiness, self.options.is_partial);
         if is_managed && std::mem::replace(&mut subject.findings.lock().has_applied, true) {
             let problem = "children are applied once in a reconcile, all in one set";
             return Err(Error::other(problem));
@@ -177,7 +189,11 @@ impl<'a> Children<'a> {
         };
         let result = result.await;
         if is_managed {
-            report(subject, &result, awaits_readiness).await;
+            let readiness = |plan: &Plan| match plan.roll_up(awaits_readiness) {
+                Readiness::Ready if is_partial => Readiness::Waiting("More children follow".into()),
+                readiness => readiness,
+            };
+            report(subject, &result, readiness).await;
         }
         result
     }
@@ -190,10 +206,14 @@ impl<'a> Children<'a> {
     }
 }
 
-async fn report(subject: &Subject, result: &Result<Plan, Error>, awaits_readiness: bool) {
+async fn report(
+    subject: &Subject,
+    result: &Result<Plan, Error>,
+    readiness: impl Fn(&Plan) -> Readiness,
+) {
     let obstacle = match result {
         Err(error) => Some(Condition::not_ready(error.reason(), error.to_string())),
-        Ok(plan) => match plan.roll_up(awaits_readiness) {
+        Ok(plan) => match readiness(plan) {
             Readiness::Ready => None,
             Readiness::Waiting(why) => Some(Condition::not_ready(UPDATING, why)),
             Readiness::Failed(why) => Some(Condition::not_ready(UPDATE_FAILED, why)),

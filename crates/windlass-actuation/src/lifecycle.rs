@@ -72,6 +72,14 @@ impl Subject {
     /// until the object should be reconciled again.
     pub async fn finish(&self, progress: Progress<'_>) -> Result<Option<Duration>, Error> {
         let verdict = self.findings.lock().verdict.clone();
+        if matches!(
+            verdict,
+            Some(Verdict::Run { .. } | Verdict::Skip | Verdict::Invalid(_))
+        ) && self.spares_children()
+            && !self.findings.lock().has_applied
+        {
+            self.shield_children().await?;
+        }
         match verdict {
             Some(Verdict::Run { interval }) => {
                 self.finish_run(progress).await?;
@@ -86,6 +94,14 @@ impl Subject {
             None => {}
         }
         Ok(None)
+    }
+
+    /// Deletes or releases the children of a deleted object, and removes the finalizer that held it
+    /// for them. Only a [manual](crate::Policy::manual) reconciler needs to call it.
+    pub async fn finalize(&self, policy: DeletionPolicy) -> Result<(), Error> {
+        self.dispose_of_children(policy).await?;
+        self.remove_finalizers(&[&self.shared.marks.finalizer])
+            .await
     }
 
     async fn finish_run(&self, progress: Progress<'_>) -> Result<(), Error> {
@@ -153,14 +169,19 @@ impl Subject {
     }
 
     fn needs_finalizer(&self, verdict: &Verdict) -> bool {
-        let object = self.object();
-        let policy = &self.shared.policy;
-        // Under any other policy, a misspelt one too, the garbage collector must be held back.
-        let may_collect =
-            policy.gate.deletion_policy_of(object.meta()) == Ok(DeletionPolicy::Delete);
         let will_run = matches!(verdict, Verdict::Run { .. } | Verdict::Skip);
-        !object.meta().is_deleting()
-            && ((policy.cleans_up && will_run) || (self.has_inventory() && !may_collect))
+        !self.object().meta().is_deleting()
+            && ((self.shared.policy.cleans_up && will_run) || self.spares_children())
+    }
+
+    /// Under any policy but `delete`, a misspelt one too, the garbage collector must be held back.
+    fn spares_children(&self) -> bool {
+        let policy = self
+            .shared
+            .policy
+            .gate
+            .deletion_policy_of(self.object().meta());
+        policy != Ok(DeletionPolicy::Delete) && self.has_inventory()
     }
 
     fn is_held(&self) -> bool {
@@ -182,6 +203,8 @@ impl Subject {
     async fn owns_status(&self) -> Result<bool, Error> {
         let group = self.shared.kind.group();
         let is_custom = group.contains('.') && !group.ends_with(".k8s.io");
-        Ok(is_custom && self.has_status_subresource().await?)
+        Ok(is_custom
+            && !self.shared.policy.omits_conditions
+            && self.has_status_subresource().await?)
     }
 }

@@ -16,7 +16,8 @@ pub(crate) struct Memory {
     uid: String,
     round: u64,
     comparisons: HashMap<ObjectId, Comparison>,
-    watches: Vec<Arc<ChildWatch>>,
+    /// Each with the round that last used it.
+    watches: Vec<(Arc<ChildWatch>, u64)>,
     /// Outlives a `kubectl replace` that drops the owner's annotations.
     pub(crate) inventory: Inventory,
     /// Status edits, and the stored status on which they have no effect.
@@ -36,22 +37,23 @@ impl Memory {
         if self.uid != uid {
             *self = Self {
                 uid: uid.to_owned(),
+                round: self.round,
                 watches: std::mem::take(&mut self.watches),
                 ..Self::default()
             };
         }
     }
 
-    /// Forgets the children that the last round did not ask about.
+    /// Forgets the children and the watches that the last round did not ask about.
     pub(crate) fn next_round(&mut self) {
         (self.comparisons).retain(|_, comparison| comparison.round == self.round);
+        self.watches.retain(|(_, round)| *round == self.round);
         self.round += 1;
     }
 
     pub(crate) fn hold(&mut self, watch: &Arc<ChildWatch>) {
-        if !self.watches.iter().any(|held| Arc::ptr_eq(held, watch)) {
-            self.watches.push(watch.clone());
-        }
+        self.watches.retain(|(held, _)| !Arc::ptr_eq(held, watch));
+        self.watches.push((watch.clone(), self.round));
     }
 
     /// What applying `form` was found to change in this state of the child.

@@ -15,6 +15,7 @@ pub struct Policy {
     pub(crate) cleans_up: bool,
     pub(crate) is_manual: bool,
     pub(crate) ignores_namespaces: bool,
+    pub(crate) omits_conditions: bool,
     strategies: Vec<Arc<dyn Strategy>>,
 }
 
@@ -51,6 +52,12 @@ impl Policy {
         self
     }
 
+    /// Sets no condition by itself, for a kind whose status another controller keeps.
+    pub fn without_conditions(mut self) -> Self {
+        self.omits_conditions = true;
+        self
+    }
+
     /// Adds the rules of a kind of child, so that a plan can say what an update to it means.
     pub fn strategy(mut self, strategy: impl Strategy + 'static) -> Self {
         self.strategies.push(Arc::new(strategy));
@@ -58,7 +65,8 @@ impl Policy {
     }
 
     /// Leaves the gate, finalizers and status to the reconciler, which is then called for paused
-    /// and deleted objects too. Children and pauses still wake it.
+    /// and deleted objects too. Children and pauses still wake it. If it applies children, it must
+    /// call [`Subject::finalize`](crate::Subject::finalize) for a deleted object.
     pub fn manual(mut self) -> Self {
         self.is_manual = true;
         self

@@ -10,6 +10,18 @@ use crate::{
     memory::fingerprint,
 };
 
+const OBJECT_PAUSED: &str = "ObjectPaused";
+const NAMESPACE_PAUSED: &str = "NamespacePaused";
+const CONTROLLER_PAUSED: &str = "ControllerPaused";
+const DRIFT_DETECTED: &str = "DriftDetected";
+const OWN_REASONS: [&str; 5] = [
+    OBJECT_PAUSED,
+    NAMESPACE_PAUSED,
+    CONTROLLER_PAUSED,
+    INVALID_ANNOTATION,
+    DRIFT_DETECTED,
+];
+
 /// One reconcile's edits to its object's status. What they do not name stays as it is.
 #[derive(Debug, Default)]
 pub struct Status(Mutex<Vec<Edit>>);
@@ -18,6 +30,8 @@ pub struct Status(Mutex<Vec<Edit>>);
 enum Edit {
     Set(Condition),
     Remove(String),
+    /// Removes a condition only if it has a reason of ours: other controllers use its type too.
+    Withdraw(&'static str),
     Field(String, Value),
 }
 
@@ -40,12 +54,12 @@ impl Status {
     /// Sets or removes the conditions `Paused` and `Stalled`.
     pub fn show_verdict(&self, verdict: &Verdict) {
         let paused = match verdict {
-            Verdict::Paused(PausedBy::Object) => Some(("ObjectPaused", "The resource is paused")),
+            Verdict::Paused(PausedBy::Object) => Some((OBJECT_PAUSED, "The resource is paused")),
             Verdict::Paused(PausedBy::Namespace) => {
-                Some(("NamespacePaused", "The namespace is paused"))
+                Some((NAMESPACE_PAUSED, "The namespace is paused"))
             }
             Verdict::Paused(PausedBy::Controller) => {
-                Some(("ControllerPaused", "The controller is paused"))
+                Some((CONTROLLER_PAUSED, "The controller is paused"))
             }
             _ => None,
         };
@@ -59,13 +73,13 @@ impl Status {
 
     /// Sets or removes the condition `Drifted`, which names objects and fields but no values.
     pub fn show_drift(&self, plan: &Plan) {
-        self.show("Drifted", plan.drift().map(|it| ("DriftDetected", it)));
+        self.show("Drifted", plan.drift().map(|it| (DRIFT_DETECTED, it)));
     }
 
-    fn show(&self, kind: &str, cause: Option<(&str, impl AsRef<str>)>) {
+    fn show(&self, kind: &'static str, cause: Option<(&str, impl AsRef<str>)>) {
         match cause {
             Some((reason, message)) => self.set(Condition::new(kind, true, reason, message)),
-            None => self.remove(kind),
+            None => self.0.lock().push(Edit::Withdraw(kind)),
         }
     }
 
@@ -96,6 +110,9 @@ fn edited(stored: &Value, edits: &[Edit], generation: Option<i64>, now: &str) ->
                 }
             }
             Edit::Remove(kind) => conditions.retain(|entry| entry["type"] != **kind),
+            Edit::Withdraw(kind) => conditions.retain(|entry| {
+                entry["type"] != *kind || OWN_REASONS.iter().all(|it| entry["reason"] != *it)
+            }),
             Edit::Field(name, Value::Null) => drop(status.remove(name)),
             Edit::Field(name, value) => drop(status.insert(name.clone(), value.clone())),
         }
@@ -247,6 +264,16 @@ mod tests {
             status.set_field("gone", Value::Null);
         });
         assert_eq!(status, Value::Null);
+    }
+
+    #[test]
+    fn another_controllers_pause_is_left_alone() {
+        let stored =
+            json!({"conditions": [{"type": "Paused", "status": "False", "reason": "NotPaused"}]});
+        assert_eq!(
+            after(&stored, "1", |s| s.show_verdict(&Verdict::Skip)),
+            stored
+        );
     }
 
     #[test]

@@ -5,7 +5,7 @@ use std::{
     time::Duration,
 };
 
-use windlass_actuation::{Actuator, Progress, Wake as Need};
+use windlass_actuation::{Actuator, Course, Progress, Wake as Need};
 use windlass_workqueue::Priority;
 
 use crate::{
@@ -31,7 +31,8 @@ pub(crate) fn actuator(settings: &Settings, shared: Weak<Shared>) -> Actuator {
 /// Runs the gate, then the reconciler or its clean-up, then the status and the finalizer.
 pub(crate) async fn around(reconciler: &dyn AnyReconciler, cx: &Context) -> Result<Outcome, Error> {
     let subject = cx.subject();
-    let outcome = match reconciler.call(subject.begin().await?, cx).await {
+    let course = subject.begin().await?;
+    let outcome = match reconciler.call(course, cx).await {
         Ok(outcome) => outcome,
         Err(error) => {
             // If the failure cannot be shown, even a terminal one is tried again.
@@ -42,6 +43,7 @@ pub(crate) async fn around(reconciler: &dyn AnyReconciler, cx: &Context) -> Resu
     };
     let progress = match outcome.again {
         Some((_, Priority::Normal)) => Progress::Unfinished,
+        Some(_) if course == Course::CleanUp => Progress::Unfinished,
         _ => Progress::Done,
     };
     let timer = subject

@@ -1,5 +1,7 @@
 //! From what the reconciler gave to what is sent.
 
+use std::borrow::Cow;
+
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Map, Value};
 use windlass_object::{GroupKind, Gvk, Key, ObjectId, Scope};
@@ -83,27 +85,31 @@ impl Child {
         let id = identify(&form)?;
         drop_unwritable(&mut form, kind);
         drop_placeholders(&mut form, &id);
-        let digest = injector.map(|_| stamp(&mut form, &id));
         Ok(Self {
             id,
             form,
-            digest,
+            digest: None,
             ignored: Vec::new(),
             needs_finalizer,
             is_defined_here: kind.is_defined_here,
         })
     }
-}
 
-fn stamp(form: &mut Value, id: &ObjectId) -> String {
-    if is_kind(id, "", "Secret") {
-        fold_string_data(form);
+    /// Adds the digest. Ignored fields are no part of it, so a generated password causes no update.
+    pub(super) fn stamp(&mut self, ignored: &[Ignore]) {
+        if is_kind(&self.id, "", "Secret") {
+            fold_string_data(&mut self.form);
+        }
+        // Another crate may have turned on serde_json's `preserve_order`.
+        self.form.sort_all_objects();
+        let mut counted = Cow::Borrowed(&self.form);
+        for field in (ignored.iter()).flat_map(|rule| rule.hold(&self.id, &self.form, &self.form)) {
+            field.blank(counted.to_mut());
+        }
+        let digest = marks::digest(&counted.to_string());
+        self.form["metadata"]["annotations"][marks::DIGEST] = digest.as_str().into();
+        self.digest = Some(digest);
     }
-    // Another crate may have turned on serde_json's `preserve_order`.
-    form.sort_all_objects();
-    let digest = marks::digest(&form.to_string());
-    form["metadata"]["annotations"][marks::DIGEST] = digest.as_str().into();
-    digest
 }
 
 fn drop_unwritable(form: &mut Value, kind: &Kind<'_>) {

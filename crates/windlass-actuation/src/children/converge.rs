@@ -5,7 +5,7 @@ use windlass_cache::{Object, Write};
 use windlass_ownership::Relation;
 
 use super::{
-    Action, Drift, FieldChange, Step,
+    Action, Drift, FieldChange, Ignore, Step,
     child::{Child, is_kind},
     clash::Merged,
     definitions::{await_served, is_definition},
@@ -189,8 +189,19 @@ impl Run<'_> {
         Ok(step.leaving(object))
     }
 
+    fn rules<'a>(&'a self, child: &'a Child) -> impl Iterator<Item = &'a Ignore> {
+        let options = &self.options;
+        [
+            &options.ignored,
+            &options.ignored_by_annotation,
+            &child.ignored,
+        ]
+        .into_iter()
+        .flatten()
+    }
+
     pub(super) fn ignores_part_of(&self, child: &Child) -> bool {
-        let mut rules = self.options.ignored.iter().chain(&child.ignored);
+        let mut rules = self.rules(child);
         rules.any(|rule| !rule.hold(&child.id, &child.form, &child.form).is_empty())
     }
 
@@ -199,7 +210,7 @@ impl Run<'_> {
             return Ok(Vec::new());
         }
         let live = live.decode()?;
-        let rules = self.options.ignored.iter().chain(&child.ignored);
+        let rules = self.rules(child);
         Ok((rules.flat_map(|rule| rule.hold(&child.id, &child.form, &live))).collect())
     }
 

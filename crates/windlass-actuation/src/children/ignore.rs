@@ -7,7 +7,16 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use windlass_object::{GroupKind, Key, ObjectId};
 
-use super::field::item_name;
+use super::{child::is_kind, field::item_name};
+
+/// The labels and annotations by which a child is found and judged. No rule covers them.
+const MARKS: [&str; 5] = [
+    "windlass.dev/",
+    "operator-sdk/",
+    "helm.sdk.operatorframework.io/",
+    "meta.helm.sh/",
+    "app.kubernetes.io/managed-by",
+];
 
 /// A field that drift repair leaves as it finds it: `[Kind[/name]:]/json/pointer`.
 ///
@@ -47,7 +56,7 @@ impl FromStr for Ignore {
                 .ok_or_else(|| refuse("is not [Kind[/name]:]/json/pointer"))?,
         };
         let (kind, name) = target.split_once('/').unwrap_or((target, ""));
-        let pointer: Vec<_> = pointer
+        let mut pointer: Vec<_> = pointer
             .split('/')
             .map(|token| token.replace("~1", "/").replace("~0", "~"))
             .collect();
@@ -60,6 +69,10 @@ impl FromStr for Ignore {
             }
             _ => Ok(()),
         }?;
+        // Key by key, so that our own marks can be left out.
+        if pointer.len() == 2 && pointer[0] == "metadata" {
+            pointer.push("*".to_owned());
+        }
         let given = |part: &str| (!part.is_empty()).then(|| part.to_owned());
         Ok(Self {
             kind: given(kind),
@@ -90,8 +103,17 @@ impl Ignore {
         if self.kind.as_ref().is_none_or(|it| it == id.gvk().kind())
             && self.name.as_ref().is_none_or(|it| it == id.key().name())
         {
-            collect(&self.pointer, desired, Some(live), Vec::new(), &mut held);
+            let mut pointer = self.pointer.clone();
+            // The desired form's `stringData` may have been folded into its `data`.
+            if is_kind(id, "", "Secret")
+                && pointer[0] == "stringData"
+                && desired["stringData"].is_null()
+            {
+                pointer[0] = "data".to_owned();
+            }
+            collect(&pointer, desired, Some(live), Vec::new(), &mut held);
         }
+        held.retain(|field| !field.is_mark());
         held
     }
 }
@@ -144,6 +166,16 @@ pub(super) struct Held {
 }
 
 impl Held {
+    fn is_mark(&self) -> bool {
+        matches!(&self.at[..], [Hop::Key(top), _, Hop::Key(key)]
+            if top == "metadata" && MARKS.iter().any(|mark| key.starts_with(mark)))
+    }
+
+    pub(super) fn blank(mut self, object: &mut Value) {
+        self.value = Some(Value::Null);
+        self.overlay(object);
+    }
+
     pub(super) fn overlay(&self, object: &mut Value) {
         let Some((last, parents)) = self.at.split_last() else {
             return;

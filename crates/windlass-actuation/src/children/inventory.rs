@@ -60,15 +60,12 @@ impl Subject {
     pub(super) fn inventory(&self) -> Result<Inventory, Error> {
         let key = &self.shared.marks.inventory;
         let object = self.object();
-        let stored = object.meta().annotations().get(key).map(Inventory::parse);
-        let mut inventory = stored
-            .transpose()
-            .map(Option::unwrap_or_default)
-            .map_err(|error| {
-                GateError::in_annotation(key, format_args!("{error}; restore it or remove it"))
-            })?;
-        inventory.0.extend(self.memory().lock().inventory.0.clone());
-        Ok(inventory)
+        let Some(stored) = object.meta().annotations().get(key) else {
+            return Ok(self.memory().lock().inventory.clone());
+        };
+        Inventory::parse(stored).map_err(|error| {
+            GateError::in_annotation(key, format_args!("{error}; restore it or remove it")).into()
+        })
     }
 
     /// Stores the inventory, and adds the finalizer in the same write.

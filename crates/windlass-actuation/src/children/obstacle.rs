@@ -36,7 +36,8 @@ impl Run<'_> {
         let complaints = complaints(&error);
         let says = |words| complaints.iter().any(|(_, text)| text.contains(words));
         if IMMUTABLE.into_iter().any(says) {
-            let allows = self.options.recreates.as_ref();
+            let is_kept = windlass_ownership::is_kept(update.live.meta());
+            let allows = self.options.recreates.as_ref().filter(|_| !is_kept);
             return match allows.is_some_and(|allows| allows(&update.child.id)) {
                 true => self.recreate(update).await,
                 false => Err(error),

@@ -18,6 +18,17 @@ use super::{
 use crate::{DeletionPolicy, Error, Subject, marks, subject::ATTEMPTS};
 
 impl Subject {
+    /// Takes the children out of the garbage collector's reach, as an apply under `abandon` would.
+    pub(crate) async fn shield_children(&self) -> Result<(), Error> {
+        let run = Run::plain(self, Options::default(), false)?;
+        for place in &self.inventory()?.0 {
+            for child in run.list(place).await? {
+                self.shield_from_collection(&child).await?;
+            }
+        }
+        Ok(())
+    }
+
     /// Deletes what the garbage collector cannot, or releases every child.
     pub(crate) async fn dispose_of_children(&self, policy: DeletionPolicy) -> Result<(), Error> {
         let options = Options {

@@ -5,11 +5,11 @@ use std::{collections::HashSet, sync::Arc};
 use parking_lot::Mutex;
 use serde_json::Value;
 use windlass_cache::{Object, Query, View};
-use windlass_object::Gvk;
+use windlass_object::{Gvk, ObjectId};
 use windlass_ownership::{Injector, Owner, manifest};
 
 use super::{
-    Action, Drift, HeldFields, Ignore, Options, Plan, Step, autoscalers,
+    Action, Drift, HeldFields, Ignore, Inventory, Options, Plan, Step, autoscalers,
     child::{Child, Kind, describe, identity},
     definitions::{is_foundation, served_kinds},
     inventory::place_of,
@@ -46,7 +46,7 @@ impl<'a> Run<'a> {
         };
         let rules = Ignore::parse_list(annotations.get(marks::IGNORE_FIELDS).unwrap_or_default())
             .map_err(|error| GateError::in_annotation(marks::IGNORE_FIELDS, error))?;
-        options.ignored.extend(rules);
+        options.ignored_by_annotation = rules;
         Self::plain(subject, options, is_dry)
     }
 
@@ -85,10 +85,15 @@ impl<'a> Run<'a> {
         if !std::mem::replace(&mut self.subject.findings.lock().has_compared, true) {
             self.memory.lock().next_round();
         }
-        let (children, mut steps) = self.prepare(desired).await?;
+        let (mut children, mut steps) = self.prepare(desired).await?;
         if !self.is_verbatim() && !self.is_dry {
             let mut inventory = self.subject.inventory()?;
-            (inventory.0).extend(children.iter().map(|child| place_of(&child.id)));
+            for child in std::mem::take(&mut children) {
+                match self.enter(&child, &mut inventory).await {
+                    Ok(()) => children.push(child),
+                    Err(error) => steps.push(Step::new(&child.id, Action::Refuse, error)),
+                }
+            }
             let finalize = children.iter().any(|child| child.needs_finalizer);
             self.subject.record(&inventory, finalize).await?;
         }
@@ -101,10 +106,23 @@ impl<'a> Run<'a> {
                 Err(error) => Step::new(&child.id, Action::Refuse, error),
             });
         }
-        if !self.is_verbatim() && steps.iter().all(|step| step.action() != Action::Refuse) {
+        let is_whole = !self.is_verbatim() && !self.options.is_partial;
+        if is_whole && steps.iter().all(|step| step.action() != Action::Refuse) {
             steps.extend(self.prune(&children).await?);
         }
         Ok(Plan::new(steps))
+    }
+
+    /// A place that cannot be read is not recorded: it could never be pruned, or forgotten.
+    async fn enter(&self, child: &Child, inventory: &mut Inventory) -> Result<(), Error> {
+        let (gvk, namespace) = place_of(&child.id);
+        if !inventory.0.contains(&place_of(&child.id))
+            && self.view(&gvk, namespace.as_deref()).await?.is_none()
+        {
+            self.read_live(child).await?;
+        }
+        inventory.0.insert((gvk, namespace));
+        Ok(())
     }
 
     pub(super) async fn held_fields(
@@ -127,7 +145,6 @@ impl<'a> Run<'a> {
         &self,
         desired: Vec<serde_json::Result<Value>>,
     ) -> Result<(Vec<Child>, Vec<Step>), Error> {
-        let injector = (!self.is_verbatim()).then(|| self.injector()).transpose()?;
         let defined: Vec<_> = desired.iter().flatten().flat_map(served_kinds).collect();
         let (mut children, mut refused) = (Vec::new(), Vec::new());
         for (position, object) in desired.into_iter().enumerate() {
@@ -136,7 +153,14 @@ impl<'a> Run<'a> {
                 let object = object.map_err(Error::other)?;
                 let kind = self.kind(&manifest::gvk(&object)?, &defined).await?;
                 let namespace = self.owner.key().namespace();
-                Child::new(object, &kind, namespace, injector.as_ref())
+                let injector = (!self.is_verbatim())
+                    .then(|| self.injector(&id))
+                    .transpose()?;
+                let mut child = Child::new(object, &kind, namespace, injector.as_ref())?;
+                if !self.is_verbatim() {
+                    child.stamp(&self.options.ignored);
+                }
+                Ok::<_, Error>(child)
             };
             match child.await {
                 Ok(child) => children.push(child),
@@ -154,12 +178,13 @@ impl<'a> Run<'a> {
         Ok((children, refused))
     }
 
-    fn injector(&self) -> Result<Injector, Error> {
+    fn injector(&self, child: &ObjectId) -> Result<Injector, Error> {
         let injector = Injector::new(self.owner.clone())
             .label(marks::CONTROLLER_LABEL, &self.shared.marks.controller)?
             .label(marks::OWNER_LABEL, self.owner.uid())?;
-        // A foreground deletion collects dependents before any finalizer can release them.
-        Ok(match self.abandons {
+        // A foreground deletion collects dependents before any finalizer can release them. And a
+        // namespace or a definition that was collected would take kept objects with it.
+        Ok(match self.abandons || is_foundation(child) {
             true => injector.annotations_only(),
             false => injector,
         })

@@ -303,4 +303,28 @@ async fn a_missing_permission_is_named_and_the_optional_ones_are_not_needed() {
         message.contains("forbidden") && message.contains("configmaps"),
         "{message}"
     );
+    world.converge(json!([])).await;
+    assert_eq!(world.find("deployments/web").await, None);
+}
+
+#[tokio::test]
+async fn a_kept_child_is_never_recreated() {
+    let fixed = |value| {
+        with(
+            kept(config_map("fixed", json!({"key": value}))),
+            "/immutable",
+            true,
+        )
+    };
+    let world = World::with([fixed("old")]).await;
+    world
+        .declare(json!({"children": [fixed("new")], "recreate": true}))
+        .await;
+    assert!(
+        world
+            .condition("Ready", "UpdateFailed")
+            .await
+            .contains("immutable")
+    );
+    assert_eq!(world.get("configmaps/fixed").await["data"]["key"], "old");
 }

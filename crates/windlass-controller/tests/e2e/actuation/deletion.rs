@@ -100,7 +100,17 @@ async fn abandon_set_at_the_last_moment_releases_children_and_skips_the_cleanup(
 
 #[tokio::test]
 async fn abandoned_children_outlive_a_foreground_deletion() {
+    abandon_in_the_foreground("600").await;
+}
+
+#[tokio::test]
+async fn abandoned_children_outlive_a_foreground_deletion_at_interval_zero() {
+    abandon_in_the_foreground("0").await;
+}
+
+async fn abandon_in_the_foreground(interval: &str) {
     let world = World::with([plain("near")]).await;
+    world.annotate(INTERVAL, interval).await;
     world.annotate(DELETION_POLICY, "abandon").await;
     world
         .until("configmaps/near", "/metadata/ownerReferences", Value::Null)
@@ -122,6 +132,10 @@ async fn a_misspelt_deletion_policy_destroys_nothing() {
     let world = World::with([plain("near")]).await;
     world.annotate(DELETION_POLICY, "abandom").await;
     world.condition("Stalled", "InvalidAnnotation").await;
+    assert_eq!(
+        world.get("configmaps/near").await["metadata"]["ownerReferences"],
+        Value::Null
+    );
     world.delete(&world.owner_path()).await;
     let message = world.condition("Stalled", "InvalidAnnotation").await;
     assert!(

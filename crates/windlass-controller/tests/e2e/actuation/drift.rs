@@ -264,3 +264,29 @@ async fn an_autoscaler_keeps_its_replica_count() {
     world.assert_quiet().await;
     assert_eq!(world.get("deployments/web").await["spec"]["replicas"], 7);
 }
+
+#[tokio::test]
+async fn an_ignored_password_may_be_generated_anew_each_time() {
+    let mut world = World::new().await;
+    world
+        .declare(json!({"children": [], "password": true}))
+        .await;
+    world.condition("Ready", "UpToDate").await;
+    world.assert_quiet().await;
+    assert_eq!(world.get("secrets/login").await["data"]["password"], "MQ==");
+}
+
+#[tokio::test]
+async fn ignoring_all_annotations_leaves_the_digest_in_use() {
+    let mut world = World::with([plain("settings")]).await;
+    world
+        .annotate(
+            "windlass.dev/ignore-fields",
+            "/metadata/annotations /metadata/labels/*",
+        )
+        .await;
+    world
+        .converge([config_map("settings", json!({"key": "new"}))])
+        .await;
+    world.assert_quiet().await;
+}

@@ -1,4 +1,6 @@
 use serde_json::{Value, json};
+use windlass_actuation::{Actuator, DeletionPolicy, Policy};
+use windlass_cache::{Cache, Write};
 use windlass_testenv::{Fault, Match};
 
 use super::{manifests::*, world::World};
@@ -144,4 +146,60 @@ async fn a_damaged_inventory_is_reported_and_a_lost_one_is_rebuilt() {
     world.annotate(&key, Value::Null).await;
     world.condition("Ready", "UpToDate").await;
     assert_eq!(world.find("secrets/goes").await, None);
+}
+
+#[tokio::test]
+async fn a_partial_set_prunes_nothing() {
+    let world = World::with([plain("early"), plain("late")]).await;
+    world
+        .declare(json!({"children": [plain("early")], "partial": true}))
+        .await;
+    world.condition("Ready", "Updating").await;
+    world.get("configmaps/late").await;
+}
+
+#[tokio::test]
+async fn the_watch_on_a_dropped_kind_stops() {
+    let world = World::with([plain("stays"), secret("goes", json!({}))]).await;
+    world.converge([plain("stays")]).await;
+    windlass_testenv::eventually("no watch on Secrets", || async {
+        world.reconcile().await;
+        world
+            .proxy
+            .open_watches(Match::watches().resource("secrets"))
+            .is_empty()
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_cluster_scoped_owner_leaves_the_namespace_of_a_kept_child() {
+    let world = World::idle().await;
+    let (cache, far) = (
+        Cache::new(world.proxy.client()),
+        format!("{}-far", world.namespace),
+    );
+    let owner = cache
+        .writer("test")
+        .write(Write::create(cluster_role(&far)))
+        .await
+        .unwrap();
+    let actuator = Actuator::new(
+        &cache,
+        "test",
+        owner.gvk().clone(),
+        Policy::default().manual(),
+        |_| {},
+    );
+    let subject = actuator.subject(cache.writer("test"), owner);
+    let children = [namespace(&far), in_namespace(kept(plain("data")), &far)];
+    subject.children().with_all(children).apply().await.unwrap();
+
+    let owner = format!("clusterroles/{far}");
+    world.delete(&owner).await;
+    world.get(&owner).await;
+    subject.finalize(DeletionPolicy::Delete).await.unwrap();
+    assert_eq!(world.find(&owner).await, None);
+    let metadata = &world.get(&format!("/api/v1/namespaces/{far}")).await["metadata"];
+    assert!(metadata["deletionTimestamp"].is_null() && metadata["ownerReferences"].is_null());
 }

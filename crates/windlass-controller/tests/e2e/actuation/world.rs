@@ -19,7 +19,7 @@ use windlass_handler::Predicate;
 use windlass_object::{Gvk, Key, ObjectId};
 use windlass_testenv::{Access, ControlPlane, Match, Proxy, eventually};
 
-use super::manifests::{anything, definition};
+use super::manifests::{anything, definition, secret};
 
 const GROUP: &str = "actuation.example.com";
 pub(super) const INTERVAL: &str = "cnrm.cloud.google.com/reconcile-interval-in-seconds";
@@ -55,6 +55,16 @@ impl Reconciler for Bundles {
         }
         if spec["readiness"] == true {
             children = children.readiness();
+        }
+        if spec["partial"] == true {
+            children = children.partial();
+        }
+        if spec["password"] == true {
+            let fresh = self.1.reconciles.load(SeqCst).to_string();
+            let login = secret("login", json!({"password": fresh}));
+            children = children
+                .with(login)
+                .ignore("Secret:/stringData/password".parse()?);
         }
         children.apply().await?;
         Ok(Outcome::done())
