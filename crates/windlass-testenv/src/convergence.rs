@@ -37,8 +37,8 @@ const SCHEDULES_VARIABLE: &str = "WINDLASS_SCHEDULES";
 /// Checks that a controller converges under faults, and then is quiet.
 ///
 /// It runs a scenario undisturbed, and then once for each schedule of faults. Every run must reach
-/// the same states, keep the invariants at every change, and then write nothing but Leases through
-/// two re-lists and a restart of the controller.
+/// the same states and keep the invariants at every change. After each of the last two steps, the
+/// controller is made to look at everything again, and must write nothing but Leases.
 ///
 /// ```no_run
 /// # use serde_json::json;
@@ -78,6 +78,7 @@ struct Step {
     until: Option<Goal>,
     /// Whether a fault may keep the controller from finishing the step before.
     may_come_early: bool,
+    is_retried: bool,
 }
 
 type Action = Box<dyn Fn(Run) -> LocalBoxFuture<'static, Result<(), String>>>;
@@ -166,6 +167,7 @@ impl Convergence {
             action: Box::new(action),
             until: None,
             may_come_early: true,
+            is_retried: false,
         });
         self
     }
@@ -174,6 +176,15 @@ impl Convergence {
     pub fn once_settled(mut self) -> Self {
         if let Some(step) = self.steps.last_mut() {
             step.may_come_early = false;
+        }
+        self
+    }
+
+    /// Says that the latest step asks for the impossible. The controller may go on retrying, so it
+    /// need not stay quiet there.
+    pub fn retried_for_ever(mut self) -> Self {
+        if let Some(step) = self.steps.last_mut() {
+            step.is_retried = true;
         }
         self
     }
@@ -319,6 +330,7 @@ impl Convergence {
         Ok(first)
     }
 
+    /// It may end with no fault at all, which shows a field that needs a mask.
     async fn shrink(
         &self,
         plane: &ControlPlane,
@@ -327,7 +339,7 @@ impl Convergence {
         mut failure: Failure,
     ) -> Result<Error> {
         let mut index = 0;
-        while index < schedule.faults.len() && schedule.faults.len() > 1 {
+        while index < schedule.faults.len() {
             let mut smaller = schedule.clone();
             smaller.faults.remove(index);
             match Trial::run(self, plane, &smaller, Some(reference)).await? {

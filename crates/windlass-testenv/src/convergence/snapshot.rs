@@ -66,6 +66,10 @@ impl Snapshot {
         Self(numbered.collect())
     }
 
+    pub(super) fn names(&self) -> Vec<&str> {
+        self.0.keys().map(String::as_str).collect()
+    }
+
     /// One line for each way in which `self` falls short of `expected`.
     pub(super) fn differences(&self, expected: &Self) -> Vec<String> {
         let mut lines = Vec::new();

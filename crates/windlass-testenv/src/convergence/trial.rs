@@ -87,8 +87,11 @@ impl<'a> Trial<'a> {
             (Ok(record), None) => Ok(record),
         };
         trial.replicas.clear();
-        trial.recorder.clean_up().await?;
-        Ok(outcome)
+        match trial.recorder.clean_up().await {
+            // A failure is worth more than the trouble that it left behind.
+            Err(error) if outcome.is_ok() => Err(error),
+            _ => Ok(outcome),
+        }
     }
 
     async fn new(
@@ -146,21 +149,23 @@ impl<'a> Trial<'a> {
                 let watches = all.iter().filter(|request| request.verb == "watch");
                 watches.map(|request| request.resource.clone()).collect()
             };
+            let writes = self.director.writes_in_step();
+            self.director.begin_step(0);
+            // The last step is often a deletion, which leaves nothing to be quiet about.
+            let steps_left = self.check.steps.len() - number;
+            if let Some(snapshot) = snapshot
+                .as_ref()
+                .filter(|_| steps_left <= 1 && !step.is_retried)
+            {
+                self.require_quiet(snapshot, steps_left == 0 || self.reference.is_none())
+                    .await?;
+            }
             steps.push(StepRecord {
-                writes: self.director.writes_in_step(),
+                writes,
                 watched: self.director.requests(watches),
                 next_may_come_early,
-                snapshot,
+                snapshot: snapshot.unwrap_or_default(),
             });
-        }
-        self.director.begin_step(0);
-        self.require_quiet().await?;
-        let end = self.snapshot(&self.recorder.live().await?);
-        if let Some(last) = steps.last().filter(|last| last.snapshot != end) {
-            return Err(Stop::Failed(Failure {
-                differences: end.differences(&last.snapshot),
-                ..Failure::new("the state changed again after the last step")
-            }));
         }
         Ok(Record {
             steps,
@@ -168,13 +173,13 @@ impl<'a> Trial<'a> {
         })
     }
 
-    /// Gives the state that the step led to, or an empty one if a lasting fault cut it short.
+    /// Gives the state that the step led to, unless a lasting fault cut it short.
     async fn take_step(
         &mut self,
         number: usize,
         step: &Step,
         may_cut_short: bool,
-    ) -> Result<Snapshot, Stop> {
+    ) -> Result<Option<Snapshot>, Stop> {
         match number {
             1 => self.wait_for_watches().await?,
             _ => self.director.begin_step(number),
@@ -195,7 +200,7 @@ impl<'a> Trial<'a> {
         self.disturbed = Instant::now();
         self.start_replicas()?;
         if lasting {
-            return Ok(Snapshot::default());
+            return Ok(None);
         }
         self.end_blackouts();
 
@@ -253,7 +258,7 @@ impl<'a> Trial<'a> {
         step: &Step,
         needs_rest: bool,
         may_cut_short: bool,
-    ) -> Result<Snapshot, Stop> {
+    ) -> Result<Option<Snapshot>, Stop> {
         let expected = self.reference.map(|it| &it.steps[number - 1].snapshot);
         let is_right = |trial: &Self, state: &State| match expected {
             Some(expected) => trial.snapshot(state) == *expected,
@@ -267,7 +272,7 @@ impl<'a> Trial<'a> {
         let (mut judged, mut right_since) = (None, None);
         loop {
             if self.supervise(may_cut_short).await? {
-                return Ok(Snapshot::default());
+                return Ok(None);
             }
             let changed = Some(self.recorder.changed());
             if std::mem::replace(&mut judged, changed) != changed {
@@ -278,7 +283,7 @@ impl<'a> Trial<'a> {
             if right_since.is_some() && (!needs_rest || idle >= self.check.quiet_period) {
                 let state = self.recorder.live().await?;
                 if is_right(self, &state) {
-                    return Ok(self.snapshot(&state));
+                    return Ok(Some(self.snapshot(&state)));
                 }
             }
             let name = &step.name;
@@ -293,8 +298,11 @@ impl<'a> Trial<'a> {
             if self.idle(|_| true) > patience || began.elapsed() > patience + PATIENCE {
                 let found = self.snapshot(&self.recorder.live().await?);
                 let (problem, differences) = match expected {
-                    Some(expected) => ("did not converge", found.differences(expected)),
-                    None => ("did not reach its goal", Vec::new()),
+                    Some(expected) => ("did not converge".to_owned(), found.differences(expected)),
+                    None => (
+                        format!("did not reach its goal, with {:?}", found.names()),
+                        Vec::new(),
+                    ),
                 };
                 let failure = Failure::new(format!("step {number} ({name}) {problem}"));
                 return Err(Stop::Failed(Failure {
@@ -374,14 +382,26 @@ impl<'a> Trial<'a> {
         }
     }
 
-    async fn require_quiet(&mut self) -> Result<(), Stop> {
+    async fn require_quiet(&mut self, settled: &Snapshot, with_restart: bool) -> Result<(), Stop> {
         for _ in 0..QUIET_ROUNDS {
             let before = self.director.last(Request::is_write);
-            for restart in [false, false, true] {
+            for restart in [false, false]
+                .into_iter()
+                .chain(with_restart.then_some(true))
+            {
                 self.resync(restart).await?;
             }
             if self.director.last(Request::is_write) == before {
-                return Ok(());
+                let differences = self
+                    .snapshot(&self.recorder.live().await?)
+                    .differences(settled);
+                if differences.is_empty() {
+                    return Ok(());
+                }
+                return Err(Stop::Failed(Failure {
+                    differences,
+                    ..Failure::new("the state changed again after it had settled")
+                }));
             }
         }
         fail("the controller writes again at each resync".to_owned())
