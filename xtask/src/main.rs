@@ -54,6 +54,12 @@ enum Task {
         #[arg(value_parser = ["smallest", "node-agent", "notes", "on-kube-runtime"])]
         name: String,
     },
+    /// Keep the Helm operator under random churn and faults, and watch it for leaks
+    Soak {
+        /// [--minutes N] [--seeds N]. It stops at either limit, by default after 30 minutes
+        #[arg(allow_hyphen_values = true)]
+        options: Vec<OsString>,
+    },
     /// Run rustfmt and clippy on all code, with warnings denied
     Lint,
     /// Check the manifests and the direction of dependencies, and build each crate alone
@@ -80,6 +86,7 @@ fn main() -> ExitCode {
         Task::Bench { options } => bench(&options),
         Task::Codegen { check } => codegen::codegen(check),
         Task::Example { name } => example(&name),
+        Task::Soak { options } => soak(&options),
         Task::Lint => lint(),
         Task::Tidy { no_build } => tidy::tidy(!no_build),
         Task::Release { version, execute } => release::release(&version, execute),
@@ -147,6 +154,11 @@ fn example(name: &str) -> Result<()> {
         .arg("test")
         .args(package)
         .args(["--", "--exact", "--nocapture", &tour]))
+}
+
+fn soak(options: &[OsString]) -> Result<()> {
+    let folder = build_programs(&["windlass-helm-operator", "windlass-soak"])?;
+    become_program(Command::new(folder.join("windlass-soak")).args(options))
 }
 
 fn lint() -> Result<()> {

@@ -46,6 +46,21 @@ impl Collector for Process {
             "Resident memory.",
             memory.map(|bytes| (Vec::new(), ConstGauge::new(bytes))),
         )?;
+        let files = fs::read_dir("/proc/self/fd").ok().map(Iterator::count);
+        family(
+            &mut encoder,
+            "process_open_fds",
+            "Open file descriptors.",
+            files.map(|count| (Vec::new(), ConstGauge::new(count as i64))),
+        )?;
+        let runtime = tokio::runtime::Handle::try_current().ok();
+        let tasks = runtime.map(|runtime| runtime.metrics().num_alive_tasks());
+        family(
+            &mut encoder,
+            "windlass_tasks",
+            "Tasks alive on the tokio runtime.",
+            tasks.map(|count| (Vec::new(), ConstGauge::new(count as i64))),
+        )?;
         family(
             &mut encoder,
             "process_start_time_seconds",

@@ -1,0 +1,4 @@
+- group: soak.windlass.dev
+  version: v1
+  kind: App
+  chart: chart
