@@ -40,11 +40,15 @@ async fn apply_manifests(source: &ConfigMap, shared: &Shared) -> anyhow::Result<
         let resource = ApiResource::from_gvk_with_plural(&kind, mapping.plural());
         let api =
             Api::<DynamicObject>::namespaced_with(shared.client.clone(), &namespace, &resource);
-        let (parameters, patch) = (
-            PatchParams::apply("manifests"),
-            Patch::Apply(dependent.value()),
-        );
-        api.patch(id.key().name(), &parameters, &patch).await?;
+        let (name, patch) = (id.key().name(), Patch::Apply(dependent.value()));
+        // A dry run shows whether there is anything to write.
+        let parameters = PatchParams::apply("manifests");
+        let foreseen = api
+            .patch(name, &parameters.clone().dry_run(), &patch)
+            .await?;
+        if api.get_opt(name).await? != Some(foreseen) {
+            api.patch(name, &parameters, &patch).await?;
+        }
     }
     Ok(())
 }

@@ -3,6 +3,7 @@
 
 #![cfg(test)]
 
+mod convergence;
 mod node_agent;
 mod notes;
 mod on_kube_runtime;

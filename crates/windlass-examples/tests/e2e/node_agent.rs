@@ -1,10 +1,10 @@
 use serde_json::json;
-use windlass_testenv::{Process, eventually, free_port};
+use windlass_testenv::{eventually, free_port};
 
 use crate::tour::Tour;
 
-/// Starts the example with a certificate of its own, which lasts as long as the folder.
-pub(crate) async fn start(tour: &Tour) -> (Process, tempfile::TempDir) {
+/// A free port and a new certificate, which lasts as long as the folder.
+pub(crate) fn webhook_flags() -> ([String; 3], tempfile::TempDir) {
     let folder = tempfile::tempdir().unwrap();
     let pair = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
     let (certificate, key) = (pair.cert.pem(), pair.signing_key.serialize_pem());
@@ -16,21 +16,27 @@ pub(crate) async fn start(tour: &Tour) -> (Process, tempfile::TempDir) {
         std::fs::write(folder.path().join(name), pem).unwrap();
     }
     let address = format!("127.0.0.1:{}", free_port().unwrap());
-    let arguments = [
-        &format!("--certificates={}", folder.path().display()),
-        &format!("--webhook-bind-address={address}"),
-        &format!("--webhook-url=https://{address}"),
-        &format!("--leader-election-namespace={}", tour.namespace),
-        "--leader-elect",
+    let flags = [
+        format!("--certificates={}", folder.path().display()),
+        format!("--webhook-bind-address={address}"),
+        format!("--webhook-url=https://{address}"),
     ];
-    let program = env!("CARGO_BIN_EXE_node-agent");
-    (tour.start(program, "nodeagents", &arguments).await, folder)
+    (flags, folder)
 }
 
 #[tokio::test]
 async fn tour() {
     let tour = Tour::begin().await;
-    let (controller, _certificates) = start(&tour).await;
+    let (flags, _certificates) = webhook_flags();
+    let mut flags = Vec::from_iter(flags.iter().map(String::as_str));
+    flags.extend([
+        "--leader-elect",
+        "--leader-election-namespace",
+        &tour.namespace,
+    ]);
+    let controller = tour
+        .start(env!("CARGO_BIN_EXE_node-agent"), "nodeagents", &flags)
+        .await;
     let elsewhere = tour.plane.namespace().await.unwrap();
     let name = format!("node-agent.{}.logs", tour.namespace);
     let agent = tour.path("apis/example.com/v1", "nodeagents/logs");

@@ -3,7 +3,7 @@ use windlass_testenv::Process;
 
 use crate::tour::Tour;
 
-const MANIFESTS: &str = "
+pub(crate) const MANIFESTS: &str = "
 apiVersion: v1
 kind: ServiceAccount
 metadata: {name: web}

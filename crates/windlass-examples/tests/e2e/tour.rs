@@ -14,7 +14,10 @@ pub(crate) struct Tour {
 impl Tour {
     pub(crate) async fn begin() -> Self {
         println!("Starting a control plane");
-        let plane = ControlPlane::shared().await.unwrap();
+        Self::on(ControlPlane::shared().await.unwrap()).await
+    }
+
+    pub(crate) async fn on(plane: &'static ControlPlane) -> Self {
         Self {
             plane,
             proxy: plane.proxy().unwrap(),
