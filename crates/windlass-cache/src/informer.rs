@@ -2,6 +2,8 @@
 
 mod backoff;
 mod driver;
+#[cfg(test)]
+mod fuzz;
 mod state;
 mod store;
 #[cfg(test)]

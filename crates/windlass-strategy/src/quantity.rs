@@ -362,6 +362,13 @@ mod tests {
         }
 
         #[test]
+        fn any_text_is_refused_or_prints_as_what_it_means(text in "([-+. eEimKé]|0|1|9{9}|e-?9{1,20}){0,7}") {
+            if let Ok(parsed) = text.parse::<Quantity>() {
+                prop_assert_eq!(quantity(&parsed.to_string()), parsed);
+            }
+        }
+
+        #[test]
         fn order_agrees_with_integers(left: i32, right: i32) {
             let order = quantity(&format!("{left}Ki")).cmp(&quantity(&format!("{right}k")));
             prop_assert_eq!(order, (i64::from(left) * 1024).cmp(&(i64::from(right) * 1000)));

@@ -1,6 +1,8 @@
 //! A watch's `overrideValues`: strings that win over each custom resource's `spec`.
 
 mod functions;
+#[cfg(test)]
+mod fuzz;
 mod path;
 mod template;
 

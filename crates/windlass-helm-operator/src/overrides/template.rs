@@ -17,7 +17,7 @@ use regex::{Captures, Regex};
 use super::functions;
 
 /// What every Go template has.
-const BUILT_IN: [&str; 19] = [
+pub(super) const BUILT_IN: [&str; 19] = [
     "and", "call", "eq", "ge", "gt", "html", "index", "js", "le", "len", "lt", "ne", "not", "or",
     "print", "printf", "println", "slice", "urlquery",
 ];
