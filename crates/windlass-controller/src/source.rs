@@ -3,9 +3,10 @@ use std::{fmt, sync::Arc};
 use futures::{FutureExt, Stream, StreamExt, future::BoxFuture, stream::BoxStream};
 use tokio::sync::oneshot;
 use windlass_cache::{Notice, Object, Query, View};
-use windlass_handler::{Handler, Predicate};
+use windlass_handler::{Handler, Predicate, priority};
 use windlass_lease::{Change as ShardChange, Shards};
 use windlass_object::{Change, Event, Key, Origin, Scope};
+use windlass_workqueue::Priority;
 
 use crate::{Wake, handle::Shared, worker::contain};
 
@@ -138,9 +139,9 @@ async fn follow(
 }
 
 fn wake_for(event: &Event<Object>, is_primary: bool) -> Wake {
-    match event.origin() {
-        Origin::Initial => Wake::Listed,
-        Origin::Resync => Wake::Resync,
+    match (priority(event.origin()), event.origin()) {
+        (Priority::Low, Origin::Resync) => Wake::Resync,
+        (Priority::Low, _) => Wake::Listed,
         _ if is_primary => Wake::Changed,
         _ => Wake::Related(Arc::new(event.object().id())),
     }

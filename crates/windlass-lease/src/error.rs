@@ -12,6 +12,7 @@ pub enum Error {
     Setting(String),
     /// The server refused a request, and will until someone changes RBAC or creates the namespace.
     #[error("cannot {verb} Lease {lease}")]
+    #[non_exhaustive]
     Refused {
         /// The RBAC verb.
         verb: &'static str,
@@ -25,6 +26,7 @@ pub enum Error {
         "this replica's shard count is {ours}, but {holder} holds Lease {lease} with {theirs}; \
          stop every replica before changing the count"
     )]
+    #[non_exhaustive]
     ShardCount {
         /// The election's Lease, as `namespace/name`.
         lease: String,
@@ -37,6 +39,7 @@ pub enum Error {
     },
     /// A claim outlived the shutdown, so its Lease was not released.
     #[error("work under Lease {lease} did not stop within {waited:?}; the Lease is left to expire")]
+    #[non_exhaustive]
     StillWorking {
         /// The election's Lease, as `namespace/name`.
         lease: String,

@@ -11,6 +11,7 @@ pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
 pub enum ManagerError {
     /// The given kubeconfig file is not usable.
     #[error("cannot use the kubeconfig {}", path.display())]
+    #[non_exhaustive]
     Kubeconfig {
         /// The file.
         path: PathBuf,
@@ -25,6 +26,7 @@ pub enum ManagerError {
     Address(String),
     /// A port is in use, or may not be used.
     #[error("cannot serve {what} on {address}")]
+    #[non_exhaustive]
     Listen {
         /// `probes` or `metrics`.
         what: &'static str,
@@ -35,6 +37,7 @@ pub enum ManagerError {
     },
     /// The log filter cannot be parsed.
     #[error("{filter:?} is not a log filter")]
+    #[non_exhaustive]
     LogFilter {
         /// The filter.
         filter: String,
@@ -55,6 +58,7 @@ pub enum ManagerError {
     Controller(#[from] windlass_controller::ControllerError),
     /// A task or a server failed or panicked.
     #[error("{name} failed")]
+    #[non_exhaustive]
     Task {
         /// Which one.
         name: String,

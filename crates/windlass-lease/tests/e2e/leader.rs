@@ -2,18 +2,9 @@ use std::{error::Error as _, time::Duration};
 
 use serde_json::json;
 use windlass_lease::{Config, Error};
-use windlass_testenv::{Fault, Match, Process, Program, Proxy, allow, eventually};
+use windlass_testenv::{Fault, Match, Process, Program, allow, eventually};
 
-use crate::{Election, Replica};
-
-/// Waits until the replica behind `proxy` has had a few more looks at the Lease.
-async fn more_rounds(proxy: &Proxy) {
-    proxy.clear_log();
-    eventually("three requests", || async {
-        proxy.requests(Match::any()).len() >= 3
-    })
-    .await;
-}
+use crate::{Election, Replica, more_rounds};
 
 #[tokio::test]
 async fn a_go_replica_and_a_rust_one_take_turns_on_one_lock() {

@@ -2,6 +2,7 @@
 
 #![cfg(test)]
 
+mod format;
 mod leader;
 mod shards;
 
@@ -11,7 +12,7 @@ use serde_json::Value;
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 use windlass_lease::{Claim, Config, Elector, Error, Shards, Timings};
-use windlass_testenv::{Access, ControlPlane, eventually};
+use windlass_testenv::{Access, ControlPlane, Match, Proxy, eventually};
 
 const RETRY: Duration = Duration::from_millis(100);
 
@@ -87,4 +88,13 @@ impl Replica {
         eventually("the elector's end", || async { self.task.is_finished() }).await;
         self.task.await.unwrap()
     }
+}
+
+/// Waits until the replica behind `proxy` has had a few more looks at the Lease.
+async fn more_rounds(proxy: &Proxy) {
+    proxy.clear_log();
+    eventually("three requests", || async {
+        proxy.requests(Match::any()).len() >= 3
+    })
+    .await;
 }
