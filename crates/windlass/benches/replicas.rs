@@ -19,9 +19,9 @@ use fleet::{Fleet, Replica};
 use jiff::Timestamp;
 use windlass_testenv::Signal;
 
-const OBJECTS: usize = 1200;
+const OBJECTS: usize = 480;
 const SHARDS: u32 = 12;
-const WORK: &str = "--wait-ms=200 --concurrency=4";
+const WORK: &str = "--wait-ms=1000 --concurrency=4";
 const TAKEOVERS: u32 = 5;
 
 #[tokio::main]
