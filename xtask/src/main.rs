@@ -60,7 +60,7 @@ enum Task {
         #[arg(allow_hyphen_values = true)]
         options: Vec<OsString>,
     },
-    /// Run rustfmt and clippy on all code, with warnings denied
+    /// Run rustfmt, clippy and rustdoc on all code, with warnings denied
     Lint,
     /// Check the manifests and the direction of dependencies, and build each crate alone
     Tidy {
@@ -170,7 +170,10 @@ fn lint() -> Result<()> {
             .args(targets)
             .args(["--", "-D", "warnings"]))?;
     }
-    Ok(())
+    // Selecting the examples gives the features that clippy has just checked with.
+    run(workspace("doc")
+        .args(["--no-deps", "--keep-going", "--lib", "--examples"])
+        .env("RUSTDOCFLAGS", "-D warnings"))
 }
 
 /// Replaces this process, so that signals and the exit status are the program's own.
