@@ -140,7 +140,7 @@ impl Shared {
         let all_changes = follows_status.clone();
         let matters = Predicate::new(move |_| all_changes.load(Relaxed))
             .or(Predicate::changed_beyond_status());
-        let owners = Handler::owned_by(self.kind.group_kind().clone(), owner_scope).when(matters);
+        let owners = Handler::owned_by(self.kind.group_kind().clone(), owner_scope).filter(matters);
         let wake = self.wake.clone();
         let watch = Watch::forwarding(view, async move {
             while let Some(notice) = notices.next().await {

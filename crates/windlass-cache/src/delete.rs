@@ -1,7 +1,7 @@
 use http::Method;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use serde_json::json;
-use windlass_object::ObjectId;
+use windlass_object::{ObjectId, Propagation};
 use windlass_restmapper::Mapping;
 
 use crate::{
@@ -17,20 +17,6 @@ pub struct Delete {
     pub(crate) uid: Option<String>,
     version: Option<String>,
     propagation: Propagation,
-}
-
-/// What happens to the objects that a deleted one owns.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
-#[non_exhaustive]
-pub enum Propagation {
-    /// The garbage collector deletes them afterwards. This is the default for every kind, though
-    /// the server's own default would orphan a Job's Pods.
-    #[default]
-    Background,
-    /// The object stays until they are gone.
-    Foreground,
-    /// They stay.
-    Orphan,
 }
 
 /// What a deletion did.
@@ -67,7 +53,8 @@ impl Delete {
         self
     }
 
-    /// What happens to the objects that it owns.
+    /// What happens to the objects that it owns. The default is `Background` for every kind, though
+    /// the server's own would orphan a Job's Pods.
     pub fn propagation(mut self, propagation: Propagation) -> Self {
         self.propagation = propagation;
         self

@@ -63,7 +63,7 @@ mod write;
 mod writer;
 
 pub use cache::{Cache, CacheBuilder};
-pub use delete::{Delete, Deleted, Propagation};
+pub use delete::{Delete, Deleted};
 pub use error::Error;
 pub use fence::Fence;
 pub use informer::WatchStats;
@@ -72,5 +72,6 @@ pub use object::Object;
 pub use query::{Detail, Query};
 pub use subscription::{Notice, Subscription};
 pub use view::{Index, View};
+pub use windlass_object::Propagation;
 pub use write::Write;
 pub use writer::Writer;

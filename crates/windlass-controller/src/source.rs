@@ -94,7 +94,14 @@ impl Source {
             }
         };
         let view = shared.settings.cache.watch(query);
-        follow(shared, view, handler.when(self.filter), is_primary, listed).boxed()
+        follow(
+            shared,
+            view,
+            handler.filter(self.filter),
+            is_primary,
+            listed,
+        )
+        .boxed()
     }
 }
 

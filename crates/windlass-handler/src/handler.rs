@@ -47,7 +47,7 @@ impl<T: 'static> Handler<T> {
 
     /// This handler, for only the events that a predicate allows.
     #[must_use]
-    pub fn when(self, predicate: Predicate<T>) -> Self {
+    pub fn filter(self, predicate: Predicate<T>) -> Self {
         Self(Arc::new(move |event, keys| {
             if predicate.allows(event) {
                 (self.0)(event, keys);

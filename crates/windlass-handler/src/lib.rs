@@ -20,7 +20,7 @@
 //! use windlass_object::{Event, GroupKind, Key, Meta, Scope};
 //!
 //! let handler = Handler::owned_by(GroupKind::new("apps", "DaemonSet"), Scope::Namespaced)
-//!     .when(Predicate::changed_beyond_status());
+//!     .filter(Predicate::changed_beyond_status());
 //!
 //! let pod: Meta = serde_json::from_str(
 //!     r#"{"namespace": "logs", "name": "agent-x7k2p", "ownerReferences": [

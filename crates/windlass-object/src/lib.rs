@@ -21,10 +21,12 @@ mod key;
 mod kind;
 mod meta;
 mod packed;
+mod propagation;
 mod selector;
 
 pub use event::{Change, Event, Origin};
 pub use key::{Key, ObjectId};
 pub use kind::{ApiVersionError, GroupKind, Gvk, Scope, split_api_version};
 pub use meta::{Meta, OwnerRef, Pairs};
+pub use propagation::Propagation;
 pub use selector::{Operator, Selector, SelectorError, is_label_key, is_label_value};

@@ -61,14 +61,13 @@ pub use daemon_set::DaemonSet;
 pub use effect::{Effect, differences, effect};
 pub use error::{FieldError, Reason};
 pub use path::{FieldPath, Segment};
-pub use pipeline::{
-    Accepted, DeleteOptions, Outcome, Propagation, create, delete, update, update_status,
-};
-pub use pod_template::{Gate, PodTemplate};
+pub use pipeline::{Accepted, DeleteOptions, Outcome, create, delete, update, update_status};
+pub use pod_template::{FeatureGate, PodTemplate};
 pub use quantity::{Quantity, QuantityError};
 pub use rejection::Rejection;
 pub use request::Request;
 pub use strategy::{GarbageCollection, StatusStrategy, Strategy};
+pub use windlass_object::Propagation;
 
 /// The strategy of a built-in kind, with the default feature gates. Only DaemonSet has one.
 pub fn built_in(gvk: &windlass_object::Gvk) -> Option<&'static dyn Strategy> {

@@ -8,6 +8,7 @@ use std::path::PathBuf;
 pub enum Error {
     /// The certificate or key file cannot be read, or holds no usable PEM.
     #[error("cannot read {}", path.display())]
+    #[non_exhaustive]
     File {
         /// The file.
         path: PathBuf,
@@ -16,6 +17,7 @@ pub enum Error {
     },
     /// The key is of an unsupported type, or is not the certificate's.
     #[error("cannot serve {} with the key {}", certificate.display(), key.display())]
+    #[non_exhaustive]
     Key {
         /// The certificate file.
         certificate: PathBuf,
@@ -29,6 +31,7 @@ pub enum Error {
     DuplicateHook(String),
     /// The address cannot be bound.
     #[error("cannot listen on {address}")]
+    #[non_exhaustive]
     Bind {
         /// The address.
         address: SocketAddr,

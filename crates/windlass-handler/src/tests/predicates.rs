@@ -171,7 +171,7 @@ fn and_or_and_not_are_boolean_on_updates() {
 
 #[test]
 fn a_selector_still_gates_creates_beside_a_change_predicate() {
-    let handler = Handler::object().when(Predicate::generation_changed().and(front()));
+    let handler = Handler::object().filter(Predicate::generation_changed().and(front()));
     assert_eq!(keys(&handler, Event::create(tier("front"))), ["a"]);
     assert!(keys(&handler, Event::create(tier("back"))).is_empty());
 }

@@ -7,8 +7,8 @@ use windlass_object::Gvk;
 
 use crate::schema::daemon_set::DAEMON_SET;
 use crate::{
-    FieldError, FieldPath, Gate, PodTemplate, Reason, Request, StatusStrategy, Strategy, field,
-    json, metadata,
+    FeatureGate, FieldError, FieldPath, PodTemplate, Reason, Request, StatusStrategy, Strategy,
+    field, json, metadata,
 };
 
 /// The annotation in which `apps/v1` carries the number of the template.
@@ -40,7 +40,7 @@ impl DaemonSet {
 
     /// Switches a feature gate, to match a server that does.
     #[must_use]
-    pub fn with_gate(self, gate: Gate, enabled: bool) -> Self {
+    pub fn with_gate(self, gate: FeatureGate, enabled: bool) -> Self {
         Self {
             template: self.template.with_gate(gate, enabled),
         }

@@ -1,6 +1,7 @@
 //! `DELETE`.
 
 use serde_json::Value;
+use windlass_object::Propagation;
 
 use super::{Accepted, Outcome, decode_copy, precondition, require_valid};
 use crate::metadata::{self, FOREGROUND, ORPHAN};
@@ -81,15 +82,11 @@ fn finalizers_after<'a>(
     let marked = finalizers.iter().find_map(|name| {
         [Propagation::Orphan, Propagation::Foreground]
             .into_iter()
-            .find(|policy| policy.finalizer() == Some(name))
+            .find(|policy| finalizer_of(*policy) == Some(name))
     });
     let default = strategy.garbage_collection().propagation();
     let wanted = default.and_then(|default| {
-        legacy
-            .or(options.propagation)
-            .or(marked)
-            .unwrap_or(default)
-            .finalizer()
+        finalizer_of(legacy.or(options.propagation).or(marked).unwrap_or(default))
     });
     finalizers.retain(|name| Some(*name) == wanted || ![ORPHAN, FOREGROUND].contains(name));
     let missing = wanted.filter(|name| !finalizers.contains(name));
@@ -149,23 +146,10 @@ impl DeleteOptions {
     }
 }
 
-/// What a delete does to the object's dependents.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Propagation {
-    /// They are deleted after it.
-    Background,
-    /// They are deleted before it.
-    Foreground,
-    /// They stay.
-    Orphan,
-}
-
-impl Propagation {
-    fn finalizer(self) -> Option<&'static str> {
-        match self {
-            Self::Background => None,
-            Self::Foreground => Some(FOREGROUND),
-            Self::Orphan => Some(ORPHAN),
-        }
+fn finalizer_of(policy: Propagation) -> Option<&'static str> {
+    match policy {
+        Propagation::Foreground => Some(FOREGROUND),
+        Propagation::Orphan => Some(ORPHAN),
+        _ => None,
     }
 }

@@ -8,7 +8,7 @@ use serde_json::Value;
 use windlass_object::Scope;
 
 pub use create::create;
-pub use delete::{DeleteOptions, Propagation, delete};
+pub use delete::{DeleteOptions, delete};
 pub use update::{update, update_status};
 
 use crate::rejection::Class;

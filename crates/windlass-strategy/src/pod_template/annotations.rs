@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use serde_json::{Value, json};
 
-use super::gates::{Gate, Gates};
+use super::gates::{FeatureGate, Gates};
 use super::{all_containers, is_windows, scheduling};
 use crate::field::{Field, Ratchet};
 use crate::schema::pod::TOLERATIONS;
@@ -33,7 +33,9 @@ pub(super) fn validate(annotations: &Field<'_>, spec: &Field<'_>, gates: Gates) 
             TOLERATIONS_KEY if !value.text().is_empty() => {
                 validate_tolerations(annotations, &as_field())
             }
-            DELETION_COST if gates.is_on(Gate::PodDeletionCost) => validate_deletion_cost(&value),
+            DELETION_COST if gates.is_on(FeatureGate::PodDeletionCost) => {
+                validate_deletion_cost(&value)
+            }
             _ if key == POD_SECCOMP || key.starts_with(CONTAINER_SECCOMP) => {
                 validate_seccomp(&as_field())
             }

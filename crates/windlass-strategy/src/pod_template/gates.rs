@@ -10,7 +10,7 @@ use crate::json;
 /// A feature gate of Kubernetes 1.34 that bears on pod templates and is not locked.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
-pub enum Gate {
+pub enum FeatureGate {
     /// Off by default: the projected source `clusterTrustBundle`.
     ClusterTrustBundleProjection,
     /// Off by default: `restartPolicyRules`, and a `restartPolicy` on containers other than sidecars.
@@ -49,7 +49,7 @@ pub enum Gate {
     UserNamespacesSupport,
 }
 
-impl Gate {
+impl FeatureGate {
     /// Every gate.
     pub const ALL: &[Self] = &[
         Self::ClusterTrustBundleProjection,
@@ -139,19 +139,19 @@ impl Gate {
 pub(super) struct Gates(u32);
 
 impl Gates {
-    pub(super) fn set(&mut self, gate: Gate, enabled: bool) {
+    pub(super) fn set(&mut self, gate: FeatureGate, enabled: bool) {
         if self.is_on(gate) != enabled {
             self.0 ^= 1 << gate as u32;
         }
     }
 
-    pub(super) fn is_on(self, gate: Gate) -> bool {
+    pub(super) fn is_on(self, gate: FeatureGate) -> bool {
         gate.is_on_by_default() != (self.0 & (1 << gate as u32) != 0)
     }
 
     pub(super) fn drop_disabled_fields(self, spec: &mut Value, old_spec: Option<&Value>) {
         let mut old_spec = old_spec.cloned().unwrap_or_default();
-        for gate in Gate::ALL.iter().filter(|gate| !self.is_on(**gate)) {
+        for gate in FeatureGate::ALL.iter().filter(|gate| !self.is_on(**gate)) {
             if !gate.strip(&mut old_spec) {
                 gate.strip(spec);
             }

@@ -24,7 +24,7 @@ use std::collections::HashSet;
 
 use serde_json::Value;
 
-pub use gates::Gate;
+pub use gates::FeatureGate;
 
 use self::gates::Gates;
 use crate::field::{self, Field};
@@ -55,7 +55,7 @@ impl PodTemplate {
 
     /// Switches a feature gate, to match a server that does.
     #[must_use]
-    pub fn with_gate(mut self, gate: Gate, enabled: bool) -> Self {
+    pub fn with_gate(mut self, gate: FeatureGate, enabled: bool) -> Self {
         self.gates.set(gate, enabled);
         self
     }

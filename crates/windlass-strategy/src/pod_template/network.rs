@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::net::IpAddr;
 use std::ops::RangeInclusive;
 
-use super::gates::{Gate, Gates};
+use super::gates::{FeatureGate, Gates};
 use crate::field::Field;
 use crate::syntax;
 
@@ -121,7 +121,8 @@ fn validate_address(field: &Field<'_>, gates: Gates) {
     match parse_address(field.text()) {
         None => field.invalid("must be an IP address"),
         Some(address)
-            if gates.is_on(Gate::StrictIPCIDRValidation) && field.text().parse() != Ok(address) =>
+            if gates.is_on(FeatureGate::StrictIPCIDRValidation)
+                && field.text().parse() != Ok(address) =>
         {
             field.invalid(format!("is ambiguous: write {address}"));
         }

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use serde_json::json;
 
 use super::containers::is_sidecar;
-use super::gates::{Gate, Gates};
+use super::gates::{FeatureGate, Gates};
 use super::{Pod, is_windows};
 use crate::field::{Field, Ratchet};
 use crate::schema::pod::RESOURCE_CLAIM;
@@ -76,7 +76,7 @@ pub(super) fn validate_pod(pod: &Pod<'_>, gates: Gates) {
     let Some(resources) = pod
         .spec
         .find("resources")
-        .filter(|_| gates.is_on(Gate::PodLevelResources))
+        .filter(|_| gates.is_on(FeatureGate::PodLevelResources))
     else {
         return;
     };

@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use super::affinity::validate_keys_not_selected;
-use super::gates::{Gate, Gates};
+use super::gates::{FeatureGate, Gates};
 use crate::field::{Field, Ratchet};
 use crate::{metadata, selector, syntax};
 
@@ -70,7 +70,7 @@ fn validate_spread(constraints: &Field<'_>, gates: Gates) {
         for policy in constraint.find_all(&["nodeAffinityPolicy", "nodeTaintsPolicy"]) {
             policy.one_of(&["Honor", "Ignore"]);
         }
-        if gates.is_on(Gate::MatchLabelKeysInPodTopologySpread) {
+        if gates.is_on(FeatureGate::MatchLabelKeysInPodTopologySpread) {
             validate_spread_keys(&constraint.ratcheted(Ratchet::SpreadKeys));
         }
         selector::validate(

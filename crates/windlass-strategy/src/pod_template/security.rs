@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::ops::RangeInclusive;
 
-use super::gates::{Gate, Gates};
+use super::gates::{FeatureGate, Gates};
 use super::{all_containers, windows};
 use crate::field::{Field, Ratchet};
 use crate::syntax;
@@ -38,7 +38,7 @@ pub(super) fn validate_pod(spec: &Field<'_>, gates: Gates) {
         .get("supplementalGroupsPolicy")
         .one_of(&["Merge", "Strict"]);
     let relabelling = context.get("seLinuxChangePolicy");
-    if gates.is_on(Gate::SELinuxMount) {
+    if gates.is_on(FeatureGate::SELinuxMount) {
         relabelling.one_of(&["MountOption", "Recursive"]);
     } else if relabelling.text() == "MountOption" {
         relabelling

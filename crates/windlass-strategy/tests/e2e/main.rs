@@ -11,7 +11,7 @@ use std::ops::Range;
 
 use serde_json::{Value, json};
 use windlass_object::{Gvk, Scope};
-use windlass_strategy::{CustomResource, DaemonSet, Gate, Propagation};
+use windlass_strategy::{CustomResource, DaemonSet, FeatureGate, Propagation};
 use windlass_testenv::ControlPlane;
 
 use crate::generate::Generator;
@@ -78,12 +78,12 @@ async fn daemon_sets_fare_as_on_the_server() {
 
 #[tokio::test]
 async fn daemon_sets_fare_as_on_a_server_with_every_gate_on() {
-    let gates = Gate::ALL.iter().map(|gate| format!("{gate:?}=true"));
+    let gates = FeatureGate::ALL.iter().map(|gate| format!("{gate:?}=true"));
     let gates = Vec::from_iter(gates).join(",");
     let flag = format!("--feature-gates=ClusterTrustBundle=true,{gates}");
     let plane = ControlPlane::builder().api_server_arg(flag).start().await;
-    let all_on = |strategy: DaemonSet, gate: &Gate| strategy.with_gate(*gate, true);
-    let strategy = Gate::ALL.iter().fold(DaemonSet::new(), all_on);
+    let all_on = |strategy: DaemonSet, gate: &FeatureGate| strategy.with_gate(*gate, true);
+    let strategy = FeatureGate::ALL.iter().fold(DaemonSet::new(), all_on);
     compare_daemon_sets(&plane.unwrap(), strategy, seeds(400..600)).await;
 }
 
