@@ -227,7 +227,7 @@ impl Convergence {
     /// | `crashes` | A crash before and after each write, with and without the next step in the gap |
     /// | `errors` | For each write a lost reply, 409, 429, 500 and a time-out; failing reads in each step |
     /// | `watches` | In each step late events, cut watches, and events missed behind a 410 |
-    /// | `restarts` | An API server restart in each step. It needs a control plane of your own |
+    /// | `restarts` | An API server restart in each step, and in some mixes. Nothing else may be using the control plane |
     /// | `seeds=0..8` | A random mix for each seed |
     /// | `all` | All these, as far as the control plane allows. The default |
     /// | `crash-after@1.2+,late@2` | That schedule, as a failure printed it |

@@ -51,8 +51,6 @@ fn deleting(check: Convergence, api_version: &'static str, object: &'static str)
 }
 
 async fn pass(tour: &Tour, check: Convergence) {
-    // The digest covers the namespace and the owner's UID.
-    let check = check.mask("/metadata/annotations/windlass.dev~1digest");
     let check = check.quiet_period(Duration::from_millis(500));
     let report = check.check(tour.plane).await.unwrap();
     println!("{report}");

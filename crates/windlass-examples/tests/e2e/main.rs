@@ -9,3 +9,4 @@ mod notes;
 mod on_kube_runtime;
 mod smallest;
 mod tour;
+mod workers;

@@ -48,7 +48,8 @@ async fn it_converges_and_then_is_quiet() -> Result<(), windlass_testenv::Error>
         .step("rotate the Secret", |run| set_secret(run, "second"))
         .until(has_latest_secret)
         .step("delete", |run| async move {
-            run.delete(&run.path("example.com/v1", "workers/mail")).await
+            run.delete(&run.path("example.com/v1", "workers/mail"))
+                .await
         })
         .until(|state| state.objects().all(|object| object["kind"] == "Secret"))
         .mask(TEMPLATE_VERSION)

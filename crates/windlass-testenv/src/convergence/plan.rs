@@ -16,7 +16,6 @@ pub(super) struct Plan {
     seeds: Vec<Range<u64>>,
     given: Vec<Schedule>,
     sample: usize,
-    may_restart: bool,
 }
 
 impl Plan {
@@ -26,7 +25,6 @@ impl Plan {
             seeds: Vec::new(),
             given: Vec::new(),
             sample,
-            may_restart: !plane_is_shared,
         };
         for word in words.split_whitespace() {
             let group = |kind| match kind {
@@ -93,7 +91,7 @@ impl Plan {
     fn mix(&self, seed: u64, possible: &[Injection]) -> Schedule {
         let mut random = Rng::with_seed(seed);
         // A restart takes seconds, and no other run can go on beside it.
-        let restarts = random.u8(..10) == 0 && self.may_restart;
+        let restarts = random.u8(..10) == 0 && self.kinds.contains(&Kind::ServerRestart);
         let kinds: Vec<_> = Kind::all()
             .filter(|it| restarts || *it != Kind::ServerRestart)
             .collect();

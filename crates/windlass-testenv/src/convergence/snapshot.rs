@@ -10,8 +10,9 @@ use super::Rewrite;
 use super::state::{State, describe, uid};
 use crate::rest::text;
 
-/// Versions, and what the API server allocates.
-const ALWAYS_MASKED: [&str; 7] = [
+/// Versions, what the API server allocates, and Windlass's digest of a child, which covers a UID.
+const ALWAYS_MASKED: [&str; 8] = [
+    "/metadata/annotations/windlass.dev~1digest",
     "/metadata/resourceVersion",
     "/metadata/generation",
     "/metadata/managedFields",
