@@ -13,8 +13,8 @@ use windlass::{
 
 use super::{Pass, status::Halt};
 use crate::{
-    names::{ADOPT_RELEASE, CHART_LABEL},
-    release::{self, History, NAME_LABEL, OWNER_LABEL, Record, Stamp, State},
+    names::ADOPT_RELEASE,
+    release::{self, CHART_LABEL, History, NAME_LABEL, OWNER_LABEL, Record, Stamp, State},
 };
 
 impl Pass<'_> {

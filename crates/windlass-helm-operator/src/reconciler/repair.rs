@@ -25,6 +25,9 @@ use crate::{
 impl Pass<'_> {
     /// Also starts the watches on the objects' kinds. Gives their readiness, if it is tracked.
     pub(super) async fn repair(&self, history: &History) -> Result<Readiness> {
+        if history.deployed().is_none() {
+            self.show_not_deployed();
+        }
         if !self.owns(history) {
             return Ok(Readiness::Ready);
         }

@@ -157,6 +157,10 @@ impl Pass<'_> {
         self.subject().status().set(condition);
     }
 
+    pub(super) fn show_not_deployed(&self) {
+        self.subject().status().remove(DEPLOYED);
+    }
+
     pub(super) fn show_no_failure(&self) {
         self.subject().status().remove(RELEASE_FAILED);
     }

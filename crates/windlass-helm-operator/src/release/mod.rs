@@ -11,7 +11,7 @@ use windlass::{
     object::{Gvk, Key, Operator, Selector},
 };
 
-pub(crate) use self::record::{NAME_LABEL, OWNER_LABEL, Record, Stamp, State};
+pub(crate) use self::record::{CHART_LABEL, NAME_LABEL, OWNER_LABEL, Record, Stamp, State};
 use crate::helm::Action;
 
 const LONGEST_NAME: usize = 53;

@@ -5,9 +5,11 @@ use std::time::Duration;
 use jiff::Timestamp;
 use windlass::object::{Gvk, Meta, ObjectId};
 
-use crate::{helm::Action, names::CHART_LABEL};
+use crate::helm::Action;
 
 pub(crate) const NAME_LABEL: &str = "name";
+/// Not the label of the chart's objects, or their watch on Secrets would cache whole records.
+pub(crate) const CHART_LABEL: &str = "windlass.dev/release-chart";
 pub(crate) const OWNER_LABEL: &str = "windlass.dev/release-owner";
 const DIGEST_LABEL: &str = "windlass.dev/digest";
 const REQUEST_LABEL: &str = "windlass.dev/upgrade-request";

@@ -1,7 +1,8 @@
 //! Operations that are cut short, ours and those of others.
 
-use std::process::Command;
+use std::fs;
 
+use rustix::process::{Pid, test_kill_process};
 use serde_json::json;
 use windlass_testenv::{Fault, Match, Process, Signal, allow, eventually};
 
@@ -12,18 +13,10 @@ use crate::{
 
 /// An orphan stays a zombie where the container's first process reaps nothing.
 async fn until_dead(id: i32) {
-    eventually("Helm's end", || async {
-        let state = Command::new("ps")
-            .args(["-o", "stat=", "-p", &id.to_string()])
-            .output()
-            .unwrap();
-        state
-            .stdout
-            .trim_ascii()
-            .first()
-            .is_none_or(|state| *state == b'Z')
-    })
-    .await;
+    let is_zombie =
+        || fs::read_to_string(format!("/proc/{id}/stat")).is_ok_and(|stat| stat.contains(") Z "));
+    let is_gone = || test_kill_process(Pid::from_raw(id).unwrap()).is_err();
+    eventually("Helm's end", || async { is_gone() || is_zombie() }).await;
 }
 
 #[tokio::test]
@@ -70,8 +63,8 @@ async fn helm_dies_when_a_frozen_leader_loses_its_lease_and_the_successor_finish
         "--leader-elect",
         "--leader-election-id=web",
         &format!("--leader-election-namespace={}", world.namespace),
-        "--leader-election-lease-duration=9s",
-        "--leader-election-renew-deadline=5s",
+        "--leader-election-lease-duration=14s",
+        "--leader-election-renew-deadline=10s",
         "--leader-election-retry-period=500ms",
     ];
     let hold = world

@@ -38,13 +38,7 @@ async fn a_refused_upgrade_is_rolled_back_once_and_retried_with_backoff() {
     // Repairs go on meanwhile, and neither they nor the period end the wait.
     world.delete("configmaps", "web").await;
     world.exists(&world.path("configmaps", "web")).await;
-    let events = || {
-        world.proxy.requests(
-            Match::writes()
-                .resource("events")
-                .when(|it| it.body.len() > 1),
-        )
-    };
+    let events = || world.proxy.requests(Match::writes().resource("events"));
     let rehearsals = || {
         world.proxy.requests(
             Match::any()
@@ -139,7 +133,8 @@ async fn a_live_release_with_no_deployed_record_keeps_its_volume() {
         Fault::fail(403),
     );
     let _operator = world.start(&[]).await;
-    world.reason("web", "ReleaseFailed", "InstallError").await;
+    let app = world.reason("web", "ReleaseFailed", "InstallError").await;
+    assert_eq!(condition(&app, "Deployed"), &Value::Null);
     world.ready("web").await;
     assert_eq!(
         uid(&world.get("persistentvolumeclaims", "data").await),

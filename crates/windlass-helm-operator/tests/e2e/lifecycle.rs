@@ -50,6 +50,13 @@ async fn a_resource_is_installed_upgraded_and_uninstalled() {
         );
     }
 
+    let record = world.get("secrets", "sh.helm.release.v1.web.v1").await;
+    let label = &record["metadata"]["labels"]["helm.sdk.operatorframework.io/chart"];
+    assert!(
+        label.is_null(),
+        "a watch on the chart's Secrets would cache it whole"
+    );
+
     // An emptied spec means the chart's defaults, not the last values.
     let upgraded = world.deploy(json!({})).await;
     assert_eq!(image(&world.get("deployments", "web").await), "web:1");
