@@ -40,6 +40,12 @@ pub(crate) struct Watch {
 }
 
 impl Watch {
+    fn deploys_as(&self, other: &Self) -> bool {
+        self.chart.path() == other.chart.path()
+            && self.selector == other.selector
+            && self.overrides.iter().eq(other.overrides.iter())
+    }
+
     /// The custom resources that it serves.
     pub(crate) fn query(&self) -> Query {
         Query::new(self.gvk.clone()).labels(self.selector.clone())
@@ -126,7 +132,22 @@ impl Document {
             if let Some(first) = watches.iter().position(|other| other.gvk == watch.gvk) {
                 bail!("[{index}]: {} is already watched by [{first}]", watch.gvk);
             }
-            watches.push(watch);
+            // Two controllers of the same objects would undo each other's upgrades for ever.
+            match watches
+                .iter()
+                .position(|other| other.gvk.group_kind() == watch.gvk.group_kind())
+            {
+                None => watches.push(watch),
+                Some(first) if watches[first].deploys_as(&watch) => {
+                    tracing::warn!(
+                        "[{index}]: {} is served through the version of [{first}]",
+                        watch.gvk
+                    );
+                }
+                Some(first) => bail!(
+                    "[{index}]: [{first}] watches the same objects in another version, with another chart, selector or overrideValues"
+                ),
+            }
         }
         Ok(watches)
     }

@@ -19,7 +19,7 @@ impl Subject {
     }
 
     /// Swaps a child's owner reference, which would have it collected, for the annotations.
-    pub(super) async fn shield_from_collection(&self, child: &Object) -> Result<(), Error> {
+    pub async fn shield_from_collection(&self, child: &Object) -> Result<(), Error> {
         let owner = self.owner()?;
         if owner.relation(child.meta()) != Relation::Owned(Link::Reference) {
             return Ok(());

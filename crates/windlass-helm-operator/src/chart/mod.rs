@@ -55,6 +55,10 @@ impl ChartSource {
         &self.name
     }
 
+    pub(crate) fn path(&self) -> PathBuf {
+        self.latest.lock().path.clone()
+    }
+
     /// The chart as it is now. Files are read again only if their sizes or times changed.
     pub(crate) async fn current(&self) -> Result<Arc<Chart>, Error> {
         let source = self.clone();

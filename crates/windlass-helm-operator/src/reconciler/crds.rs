@@ -11,7 +11,7 @@ use tokio::{
 use windlass::{
     cache::Write,
     object::{GroupKind, Gvk, ObjectId, Scope},
-    ownership::{Dependent, manifest},
+    ownership::{Dependent, KEEP_ANNOTATION, manifest},
 };
 
 use super::{Pass, inputs::Inputs};
@@ -20,12 +20,25 @@ use crate::helm::FIELD_MANAGER;
 const PATIENCE: Duration = Duration::from_secs(60);
 const POLL: Duration = Duration::from_millis(200);
 
-pub(super) fn is_crd(object: &Value) -> bool {
+fn is_crd(object: &Value) -> bool {
     manifest::gvk(object).is_ok_and(|gvk| is_crd_kind(&gvk))
 }
 
 pub(super) fn is_crd_kind(gvk: &Gvk) -> bool {
     (gvk.group(), gvk.kind()) == ("apiextensions.k8s.io", "CustomResourceDefinition")
+}
+
+/// Gives a CRD with no resource policy the policy `keep`, and says whether it did. Deleting a CRD
+/// deletes every resource of its kind, whoever made them.
+pub(super) fn keep_by_default(object: &mut Value) -> bool {
+    let annotations = &object["metadata"]["annotations"];
+    let is_writable =
+        object["metadata"].is_object() && (annotations.is_object() || annotations.is_null());
+    let lacks_policy = is_crd(object) && is_writable && annotations[KEEP_ANNOTATION].is_null();
+    if lacks_policy {
+        object["metadata"]["annotations"][KEEP_ANNOTATION] = "keep".into();
+    }
+    lacks_policy
 }
 
 /// The kind that `object` defines, if it is a CRD.

@@ -21,7 +21,12 @@ use crate::{
 
 impl Pass<'_> {
     pub(super) async fn deploy(&self, inputs: &Inputs) -> Result<(), Halt> {
-        let attempt = fingerprint((&inputs.stamp, self.options.upgrade));
+        // Correcting one of our annotations may be what mends a failure.
+        let annotations = self.cx.object().meta().annotations().iter();
+        let ours: Vec<_> = annotations
+            .filter(|(key, _)| key.starts_with("windlass.dev/"))
+            .collect();
+        let attempt = fingerprint((&inputs.stamp, self.options.upgrade, ours));
         let last_cause = self.check_wait(attempt)?;
         let slot = self.helm_slot().await?;
         // The wait for a slot can be long.
@@ -44,8 +49,14 @@ impl Pass<'_> {
                 .await;
             return Ok(());
         };
-        let cause = match last_cause.filter(|_| error.is::<StillRefused>()) {
-            Some(cause) => cause,
+        let refusal = error
+            .downcast_ref::<StillRefused>()
+            .map(|refusal| rendering.redact(&refusal.to_string()));
+        let cause = match refusal {
+            // The same refusal in other words would change the status for nothing.
+            Some(refusal) => last_cause
+                .filter(|cause| cause.contains(&refusal))
+                .unwrap_or(refusal),
             None => {
                 let undone = self.undo(&slot, &history, &rendering).await;
                 let undone = undone
@@ -127,7 +138,7 @@ impl Pass<'_> {
         if action == Action::Upgrade
             && let Some(base) = self.live_history().await?.base()
         {
-            self.drop_unserved_kinds(base).await?;
+            self.prepare_base(base).await?;
         }
         self.announce_overrides().await;
         let deployment = Deployment {
@@ -183,6 +194,7 @@ impl Pass<'_> {
         let held = self.children(&stored)?.held_fields().await?;
         objects.iter_mut().for_each(|object| held.overlay(object));
         if objects == stored
+            && !self.options.will_abandon
             && deployed.digest().is_some()
             && deployed.owner() == Some(self.owner.uid())
         {

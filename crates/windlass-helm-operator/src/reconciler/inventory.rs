@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use windlass::{
     cache::{Delete, Deleted, Object, Propagation},
     object::{GroupKind, Gvk, Key, ObjectId},
-    ownership::{Relation, is_kept},
+    ownership::{KEEP_ANNOTATION, Relation, is_kept},
 };
 
 use super::{Pass, crds};
@@ -88,10 +88,14 @@ impl Pass<'_> {
                 continue;
             };
             let meta = live.meta();
-            if is_kept(meta)
-                || crds::is_crd_kind(id.gvk())
-                || !matches!(self.owner.relation(meta), Relation::Owned(_))
-            {
+            let is_plain_crd =
+                crds::is_crd_kind(id.gvk()) && meta.annotations().get(KEEP_ANNOTATION).is_none();
+            if is_kept(meta) || is_plain_crd {
+                // The policy may have been set by hand, beside the reference.
+                self.subject().shield_from_collection(&live).await?;
+                continue;
+            }
+            if !matches!(self.owner.relation(meta), Relation::Owned(_)) {
                 continue;
             }
             let delete = Delete::new(live.id())

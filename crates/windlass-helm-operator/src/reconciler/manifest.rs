@@ -2,11 +2,12 @@
 
 use std::{collections::HashMap, sync::Arc};
 
-use anyhow::{Result, bail};
-use serde_json::Value;
+use anyhow::Result;
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde_json::{Map, Value};
 use windlass::{
     object::{GroupKind, Gvk, ObjectId, Scope},
-    ownership::{Dependent, Injector, KEEP_ANNOTATION, manifest},
+    ownership::{Dependent, Injector, manifest},
 };
 
 use super::{Pass, crds};
@@ -20,6 +21,8 @@ pub(super) struct Manifest {
     will_abandon: bool,
     pub(super) chart_version: String,
     pub(super) ids: Vec<ObjectId>,
+    /// A kind whose objects are left out, because the server no longer serves it.
+    pub(super) unserved: Option<Gvk>,
     packed: Box<[u8]>,
 }
 
@@ -37,9 +40,11 @@ impl Manifest {
 
 /// An object of the chart, with ownership injected.
 pub(super) struct Linked {
-    /// None for a hook of a kind that is not served yet, and for a name left to the server.
+    /// None for a kind that is not served, and for a name left to the server.
     pub(super) id: Option<ObjectId>,
     pub(super) value: Value,
+    /// Its kind, if that is not served. Never a hook's, which an earlier hook may define.
+    pub(super) unserved: Option<Gvk>,
 }
 
 impl Linked {
@@ -67,7 +72,9 @@ impl Pass<'_> {
         let content = record.content(self.cx.cache()).await?;
         let (mut ids, mut objects) = (Vec::new(), Vec::new());
         // A manifest that others made has no ownership in it yet.
-        for Linked { id, value } in self.link(content.objects().await?).await? {
+        let linked = self.link(content.objects().await?).await?;
+        let unserved = linked.iter().find_map(|object| object.unserved.clone());
+        for Linked { id, value, .. } in linked {
             if let Some(id) = id {
                 ids.push(id);
                 objects.push(self.as_helm_applies(value));
@@ -77,10 +84,13 @@ impl Pass<'_> {
             record_uid: record.meta().uid().to_owned(),
             will_abandon: self.options.will_abandon,
             chart_version: content.chart_version,
+            unserved,
             ids,
             packed: lz4_flex::compress_prepend_size(&serde_json::to_vec(&objects)?).into(),
         });
-        memory.keep_manifest(self.cx.key(), Arc::clone(&manifest));
+        if manifest.unserved.is_none() {
+            memory.keep_manifest(self.cx.key(), Arc::clone(&manifest));
+        }
         Ok(manifest)
     }
 
@@ -113,9 +123,11 @@ impl Pass<'_> {
             };
             linked.push(match scope {
                 Some(scope) => link_one(&injector, value, scope)?,
-                // Test hooks never run here, and an earlier hook may define the kind.
-                None if hook_events(&value).is_some() => Linked { id: None, value },
-                None => bail!("the chart makes a {gvk}, which the server does not serve"),
+                None => Linked {
+                    id: None,
+                    unserved: hook_events(&value).is_none().then_some(gvk),
+                    value,
+                },
             });
         }
         Ok(linked)
@@ -145,14 +157,40 @@ fn link_one(injector: &Injector, value: Value, scope: Scope) -> Result<Linked> {
             }
         }
     }
-    // Deleting a CRD deletes every resource of its kind, whoever made them.
-    if crds::is_crd(&value) && value["metadata"]["annotations"][KEEP_ANNOTATION].is_null() {
-        value["metadata"]["annotations"][KEEP_ANNOTATION] = "keep".into();
-    }
+    crds::keep_by_default(&mut value);
+    fold_string_data(&mut value);
     let mut dependent = Dependent::new(value, scope)?;
     injector.inject(&mut dependent)?;
     Ok(Linked {
         id: Some(dependent.id()).filter(|id| !id.key().name().is_empty()),
         value: dependent.into_value(),
+        unserved: None,
     })
+}
+
+/// An apply owns the keys of `stringData`, but the server stores them in `data`, where one that the
+/// chart drops would stay. What is malformed is left for the server to refuse.
+fn fold_string_data(object: &mut Value) {
+    let is_secret = object["apiVersion"] == "v1" && object["kind"] == "Secret";
+    let has_room = object["data"].is_object() || object["data"].is_null();
+    let Some(Value::Object(texts)) = object
+        .get_mut("stringData")
+        .filter(|_| is_secret && has_room)
+    else {
+        return;
+    };
+    let (valid, malformed): (Map<_, _>, _) = std::mem::take(texts)
+        .into_iter()
+        .partition(|(_, text)| text.is_string() || text.is_null());
+    *texts = malformed;
+    if texts.is_empty() {
+        object
+            .as_object_mut()
+            .map(|fields| fields.remove("stringData"));
+    }
+    for (key, text) in valid {
+        object["data"][key] = BASE64_STANDARD
+            .encode(text.as_str().unwrap_or_default())
+            .into();
+    }
 }

@@ -140,6 +140,13 @@ impl Pass<'_> {
                 };
                 Ok(delay.map_or(Outcome::done(), Outcome::resync_after))
             }
+            Verdict::Skip if self.options.will_abandon => {
+                let history = self.live_history().await?;
+                if self.owns(&history) {
+                    self.tidy(&history).await?;
+                }
+                Ok(Outcome::done())
+            }
             Verdict::Delete(policy) if self.has_finalizer() => self.finalize(policy).await,
             _ => Ok(Outcome::done()),
         }

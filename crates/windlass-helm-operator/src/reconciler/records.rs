@@ -2,16 +2,16 @@
 
 use anyhow::Result;
 use jiff::Timestamp;
-use serde_json::json;
+use serde_json::{Value, json};
 use windlass::{
     cache::{Delete, Object, Write},
     controller::Source,
     handler::Handler,
-    object::{Key, Operator, Selector},
-    ownership::manifest,
+    object::{Key, ObjectId, Operator, Selector},
+    ownership::{KEEP_ANNOTATION, manifest},
 };
 
-use super::{Pass, status::Halt};
+use super::{Pass, crds, status::Halt};
 use crate::{
     names::ADOPT_RELEASE,
     release::{self, CHART_LABEL, History, NAME_LABEL, OWNER_LABEL, Record, Stamp, State},
@@ -154,21 +154,40 @@ impl Pass<'_> {
         Ok(())
     }
 
-    /// Helm cannot upgrade or uninstall a revision that lists a kind that is no longer served.
-    pub(super) async fn drop_unserved_kinds(&self, record: &Record) -> Result<()> {
+    /// Readies the revision that Helm is about to upgrade or uninstall. Helm would fail on a kind
+    /// that is no longer served, and delete a CRD from before a takeover.
+    pub(super) async fn prepare_base(&self, record: &Record) -> Result<()> {
         let listed = record.content(self.cx.cache()).await?.objects().await?;
-        let (count, mut served) = (listed.len(), Vec::new());
-        for object in listed {
+        let mut served = Vec::new();
+        for mut object in listed.clone() {
+            if crds::keep_by_default(&mut object) {
+                self.keep_live_crd(&object).await?;
+            }
             if self.scope_of(&manifest::gvk(&object)?).await?.is_some() {
                 served.push(object);
             }
         }
-        if served.len() < count {
-            tracing::warn!(
+        if served != listed {
+            tracing::info!(
                 revision = record.revision(),
-                "dropping kinds that are no longer served from the manifest"
+                unserved = listed.len() - served.len(),
+                "mending the stored manifest"
             );
             record.set_objects(self.cx.writer(), served).await?;
+        }
+        Ok(())
+    }
+
+    /// An upgrade asks the live object, where an uninstall asks the manifest.
+    async fn keep_live_crd(&self, crd: &Value) -> Result<()> {
+        let name = crd["metadata"]["name"].as_str().unwrap_or_default();
+        let id = ObjectId::new(manifest::gvk(crd)?, Key::cluster(name));
+        if let Some(live) = self.find(&id).await? {
+            let patch = json!({"metadata": {"annotations": {KEEP_ANNOTATION: "keep"}}});
+            self.cx
+                .writer()
+                .write(Write::merge_patch(live.id(), patch))
+                .await?;
         }
         Ok(())
     }
@@ -176,6 +195,19 @@ impl Pass<'_> {
     /// Leaves one deployed revision, and a controller reference on each record. Helm erases the
     /// reference whenever it writes one.
     pub(super) async fn tidy(&self, history: &History) -> Result<()> {
+        // Whatever the drift policy. The records lose their references last, and so mark it as done.
+        if self.options.will_abandon
+            && history
+                .records()
+                .iter()
+                .any(|record| record.controller().is_some())
+        {
+            for id in self.listed_objects()?.concat() {
+                if let Some(live) = self.find(&id).await? {
+                    self.subject().shield_from_collection(&live).await?;
+                }
+            }
+        }
         for record in history
             .records()
             .iter()

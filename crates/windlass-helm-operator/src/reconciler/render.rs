@@ -1,17 +1,18 @@
 //! Post-rendering: the one moment between Helm's render and its first write.
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use parking_lot::Mutex;
 use serde_json::Value;
 use tokio::task::spawn_blocking;
 use windlass::{
     actuation::Condition,
     cache::{self, Write},
+    object::ObjectId,
     ownership::manifest,
 };
 
 use super::{
-    Pass,
+    Pass, crds,
     manifest::{Linked, hook_events},
 };
 use crate::{
@@ -26,10 +27,10 @@ pub(super) struct Rendering<'a> {
     redactor: Mutex<Redactor>,
 }
 
-/// A retry that was stopped before it changed anything.
+/// A retry that was stopped before it changed anything, with the server's words.
 #[derive(Debug, thiserror::Error)]
-#[error("the server still refuses an object")]
-pub(super) struct StillRefused;
+#[error("{0}")]
+pub(super) struct StillRefused(String);
 
 impl<'a> Rendering<'a> {
     pub(super) fn new(pass: &'a Pass<'a>, history: &'a History, is_retry: bool) -> Self {
@@ -58,6 +59,9 @@ impl<'a> Rendering<'a> {
         let objects = objects.context("cannot read what the chart renders")?;
         self.hide_secrets(&objects);
         let mut objects = pass.link(objects).await?;
+        if let Some(gvk) = objects.iter().find_map(|object| object.unserved.as_ref()) {
+            bail!("the chart makes a {gvk}, which the server does not serve");
+        }
 
         if let Some(base) = self.history.base() {
             self.hold_ignored_fields(&mut objects).await?;
@@ -117,7 +121,20 @@ impl<'a> Rendering<'a> {
         if hooks.any(|events| events.contains("pre-upgrade")) {
             return Ok(());
         }
+        // The schema that would judge these is about to change.
+        let defined: Vec<_> = objects
+            .iter()
+            .filter_map(|object| crds::defined_kind(&object.value))
+            .collect();
+        let is_defined = |id: &ObjectId| {
+            defined
+                .iter()
+                .any(|(kind, _)| kind == id.gvk().group_kind())
+        };
         for object in members(objects) {
+            if object.member().is_some_and(is_defined) {
+                continue;
+            }
             let apply = Write::apply(self.pass.as_helm_applies(object.value.clone()));
             let verdict = self
                 .pass
@@ -125,8 +142,13 @@ impl<'a> Rendering<'a> {
                 .writer()
                 .write(apply.field_manager(FIELD_MANAGER).dry_run())
                 .await;
-            if verdict.is_err_and(|error| is_refusal(&error)) {
-                return Err(StillRefused.into());
+            if let Some(status) = verdict
+                .as_ref()
+                .err()
+                .filter(|error| is_refusal(error))
+                .and_then(cache::Error::status)
+            {
+                return Err(StillRefused(status.message.clone()).into());
             }
         }
         Ok(())

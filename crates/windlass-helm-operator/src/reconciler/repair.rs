@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, anyhow, bail};
 use serde_json::{Value, json};
 use windlass::{
     actuation::{Children, Readiness, Severity},
@@ -18,7 +18,7 @@ use super::{
 };
 use crate::{
     helm::FIELD_MANAGER,
-    names::CHART_LABEL,
+    names::{CHART_LABEL, UPGRADE_REQUEST},
     release::{History, Record},
 };
 
@@ -36,9 +36,11 @@ impl Pass<'_> {
             return Ok(Readiness::Ready);
         };
         let manifest = self.manifest(record).await?;
-        let listed = self.listed_objects()?.into_iter().flatten();
-        self.sweep(inventory::beyond(listed, &manifest.ids)).await?;
-        self.show_release(record, &manifest);
+        if manifest.unserved.is_none() {
+            let listed = self.listed_objects()?.into_iter().flatten();
+            self.sweep(inventory::beyond(listed, &manifest.ids)).await?;
+            self.show_release(record, &manifest);
+        }
         // An apply beside the old client-side manager would only half own each field.
         if record.digest().is_none() {
             for id in &manifest.ids {
@@ -64,6 +66,11 @@ impl Pass<'_> {
             self.subject()
                 .event(Severity::Normal, "DriftRepaired", plan.summary())
                 .await;
+        }
+        if let Some(gvk) = &manifest.unserved {
+            bail!(
+                "the release has a {gvk}, which the server no longer serves; the annotation {UPGRADE_REQUEST} renders the chart again"
+            );
         }
         Ok(if self.options.track_readiness {
             plan.readiness()

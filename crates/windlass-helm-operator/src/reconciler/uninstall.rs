@@ -91,12 +91,30 @@ impl Pass<'_> {
         };
         // The records go with the uninstall, and the status may not list these yet.
         if let Some(base) = history.base() {
-            let objects = base.content(self.cx.cache()).await?.objects().await?;
-            self.list_as_pending(self.identify(objects).await?)?;
+            let content = base.content(self.cx.cache()).await?;
+            let mut ids = self.identify(content.hooks().await?).await?;
+            // Helm leaves hooks behind, and the garbage collector gets only those with a reference.
+            ids.retain(|hook| {
+                self.cx
+                    .key()
+                    .namespace()
+                    .is_some_and(|own| hook.key().namespace() != Some(own))
+            });
+            ids.extend(self.identify(content.objects().await?).await?);
+            self.list_as_pending(ids)?;
         }
         self.subject().write_status().await?;
-        self.drop_unserved_kinds(latest).await?;
-        slot.uninstall(&self.release).await
+        self.prepare_base(latest).await?;
+        let outcome = slot.uninstall(&self.release).await;
+        // Helm does not say why it could not delete an object. The same deletion will.
+        if outcome
+            .as_ref()
+            .is_err_and(|error| error.to_string().contains("failed to delete release"))
+        {
+            let [deployed, _] = self.listed_objects()?;
+            self.sweep(deployed).await?;
+        }
+        outcome
     }
 
     /// Leaves a release that plain Helm can manage. The records go last, so a crash repeats it.
@@ -114,17 +132,9 @@ impl Pass<'_> {
             }
         }
         for record in history.records() {
-            // A rollback to a manifest with a reference to the deleted owner would have the
-            // garbage collector delete the objects.
-            let mut objects = record.content(self.cx.cache()).await?.objects().await?;
-            for references in objects.iter_mut().filter_map(|object| {
-                object
-                    .pointer_mut("/metadata/ownerReferences")?
-                    .as_array_mut()
-            }) {
-                references.retain(|reference| reference["uid"] != self.owner.uid());
-            }
-            record.set_objects(self.cx.writer(), objects).await?;
+            record
+                .drop_references(self.cx.writer(), self.owner.uid())
+                .await?;
             let patch =
                 json!({"metadata": {"ownerReferences": null, "labels": {OWNER_LABEL: null}}});
             self.cx

@@ -119,6 +119,43 @@ impl Record {
         .await
     }
 
+    /// Takes the references to an owner out of the manifest and the hooks. Once it is gone, the
+    /// garbage collector would delete whatever Helm made from them.
+    pub(crate) async fn drop_references(&self, writer: &Writer, owner_uid: &str) -> Result<()> {
+        let uid = owner_uid.to_owned();
+        let clean = move |stream: &mut Value| {
+            let mut objects = manifest::parse(stream.as_str().unwrap_or_default().as_bytes())?;
+            for object in &mut objects {
+                if let Some(Value::Array(references)) =
+                    object.pointer_mut("/metadata/ownerReferences")
+                {
+                    references.retain(|reference| reference["uid"] != *uid);
+                }
+            }
+            *stream = manifest::write(&objects)?.into();
+            anyhow::Ok(())
+        };
+        self.edit(writer, move |_, fields| {
+            for (_, raw) in fields
+                .iter_mut()
+                .filter(|(name, _)| ["manifest", "hooks"].contains(&name.as_str()))
+            {
+                let mut field: Value = serde_json::from_str(raw.get())?;
+                match &mut field {
+                    Value::Array(hooks) => hooks
+                        .iter_mut()
+                        .filter_map(|hook| hook.get_mut("manifest"))
+                        .try_for_each(&clean)?,
+                    Value::String(_) => clean(&mut field)?,
+                    _ => {}
+                }
+                *raw = serde_json::value::to_raw_value(&field)?;
+            }
+            Ok(())
+        })
+        .await
+    }
+
     async fn edit(
         &self,
         writer: &Writer,

@@ -91,17 +91,42 @@ async fn a_crd_from_the_templates_outlives_the_release() {
 }
 
 #[tokio::test]
-async fn a_release_with_a_kind_that_is_no_longer_served_can_be_deleted() {
+async fn a_release_with_a_kind_that_is_no_longer_served_is_repaired_and_deleted() {
     let world = World::new().await;
     let (definition, path, _) = widgets(&world, &["size"]);
     world.plane.install_crds([definition]).await.unwrap();
-    let _operator = world.start(&[]).await;
+    let operator = world.start(&[]).await;
     world.deploy(with_widget(&world, json!({}))).await;
+    operator.stop().await;
     world.plane.delete(&path).await.unwrap();
     world.gone(&path).await;
-    world
+    world.delete("configmaps", "web").await;
+    let _operator = world.start(&[]).await;
+    let app = world
         .reason("web", "Irreconcilable", "ReconcileError")
         .await;
+    assert!(message(&app, "Irreconcilable").contains("Widget"), "{app}");
+    world.exists(&world.path("configmaps", "web")).await;
     world.remove("web").await;
     assert_eq!(world.get("deployments", "web").await, Value::Null);
+}
+
+#[tokio::test]
+async fn a_crd_that_the_first_upgrade_of_an_adopted_release_drops_stays() {
+    let world = World::new().await;
+    let (definition, path, _) = widgets(&world, &["size"]);
+    world.write("values.json", json!({"objects": [definition]}).to_string());
+    world
+        .helm(&["install", "web", "chart", "--values=values.json"])
+        .await;
+    let _operator = world.start(&[]).await;
+    world
+        .apply(
+            "web",
+            json!({"metadata": {"annotations": {"windlass.dev/adopt-release": "true"}}}),
+        )
+        .await;
+    world.ready("web").await;
+    let metadata = &world.at(&path).await["metadata"];
+    assert!(metadata.is_object() && metadata["deletionTimestamp"].is_null());
 }

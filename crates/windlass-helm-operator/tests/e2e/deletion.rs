@@ -16,13 +16,17 @@ async fn kept_objects_outlive_their_resource() {
         config_map("later"),
         kept(config_map("dropped")),
     ];
-    world.deploy(json!({"objects": first})).await;
+    world
+        .deploy(json!({"objects": [first[0], first[1], first[2], config_map("by-hand")]}))
+        .await;
+    let rescue = json!({"metadata": {"annotations": {"helm.sh/resource-policy": "keep"}}});
+    world.patch("configmaps", "by-hand", rescue).await;
     world
         .deploy(json!({"objects": [first[0], kept(config_map("later")), other]}))
         .await;
     world.remove("web").await;
     world.collect_garbage().await;
-    for name in ["always", "later", "dropped"] {
+    for name in ["always", "later", "dropped", "by-hand"] {
         let metadata = &world.get("configmaps", name).await["metadata"];
         assert_eq!(
             (&metadata["name"], &metadata["ownerReferences"]),
@@ -87,9 +91,15 @@ async fn a_deleted_namespace_takes_the_records_first_and_still_nothing_leaks() {
 async fn uninstall_runs_its_hook_and_can_wait_for_the_objects() {
     let world = World::new().await;
     let _operator = world.start(&[]).await;
+    let role = annotated(
+        cluster_role(&world.namespace),
+        "helm.sh/hook",
+        "pre-install",
+    );
     world
-        .deploy(json!({"objects": [hook("farewell", "pre-delete")]}))
+        .deploy(json!({"objects": [hook("farewell", "pre-delete"), role]}))
         .await;
+    world.exists(&cluster_role_path(&world.namespace)).await;
     world
         .patch(
             "apps",
@@ -129,6 +139,10 @@ async fn uninstall_runs_its_hook_and_can_wait_for_the_objects() {
         app["metadata"]["finalizers"],
         json!(["uninstall-helm-release"])
     );
+    assert_eq!(
+        world.at(&cluster_role_path(&world.namespace)).await,
+        Value::Null
+    );
     world
         .patch(
             "configmaps",
@@ -151,6 +165,10 @@ async fn a_failed_uninstall_shows_and_is_tried_again() {
     world.delete("apps", "web").await;
     let app = world.reason("web", "ReleaseFailed", "UninstallError").await;
     assert_eq!(condition(&app, "Ready")["reason"], "DeleteFailed");
+    assert!(
+        message(&app, "ReleaseFailed").contains("Deployment"),
+        "{app}"
+    );
     denial.remove();
     world.gone(&world.path("apps", "web")).await;
 }
@@ -159,7 +177,9 @@ async fn a_failed_uninstall_shows_and_is_tried_again() {
 async fn an_abandoned_release_stays_and_is_adopted_only_on_request() {
     let world = World::new().await;
     let _operator = world.start(&[]).await;
-    world.deploy(json!({})).await;
+    world
+        .deploy(json!({"objects": [hook("check", "test")]}))
+        .await;
     let deployment = world.get("deployments", "web").await;
     world
         .annotate("web", "cnrm.cloud.google.com/deletion-policy", "abandon")
@@ -167,9 +187,11 @@ async fn an_abandoned_release_stays_and_is_adopted_only_on_request() {
     world.remove("web").await;
     world.collect_garbage().await;
     assert_eq!(world.history("web").await, ["deployed"]);
-    let manifest = world.helm(&["get", "manifest", "web"]).await;
+    let manifest = world.helm(&["get", "all", "web"]).await;
     assert!(
-        manifest.contains("Deployment") && !manifest.contains("controller: true"),
+        manifest.contains("kind: Deployment")
+            && manifest.contains("kind: Job")
+            && !manifest.contains("controller: true"),
         "{manifest}"
     );
 
@@ -192,13 +214,25 @@ async fn an_abandoned_release_survives_a_foreground_deletion() {
     let world = World::new().await;
     let _operator = world.start(&[]).await;
     world.deploy(json!({})).await;
+    // With this interval there is no repair to do it.
+    world
+        .annotate(
+            "web",
+            "cnrm.cloud.google.com/reconcile-interval-in-seconds",
+            "0",
+        )
+        .await;
     world
         .annotate("web", "cnrm.cloud.google.com/deletion-policy", "abandon")
         .await;
-    let path = world.path("deployments", "web");
-    let deployment = world
-        .until(&path, |live| live["metadata"]["ownerReferences"].is_null())
+    let record = world.path("secrets", "sh.helm.release.v1.web.v1");
+    world
+        .until(&record, |live| {
+            live["metadata"]["ownerReferences"].is_null()
+        })
         .await;
+    let path = world.path("deployments", "web");
+    let deployment = world.at(&path).await;
 
     let app = world.path("apps", "web");
     let request =

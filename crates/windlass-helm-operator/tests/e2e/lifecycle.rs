@@ -300,3 +300,20 @@ async fn an_upgrade_or_uninstall_by_hand_is_undone() {
         .await;
     assert_eq!(image(&world.get("deployments", "web").await), "web:1");
 }
+
+#[tokio::test]
+async fn a_key_dropped_from_string_data_leaves_the_secret() {
+    let world = World::new().await;
+    let _operator = world.start(&[]).await;
+    for texts in [json!({"stays": "a", "goes": "b"}), json!({"stays": "a"})] {
+        world
+            .deploy(
+                json!({"objects": [object("v1", "Secret", "users", json!({"stringData": texts}))]}),
+            )
+            .await;
+    }
+    assert_eq!(
+        world.get("secrets", "users").await["data"],
+        json!({"stays": "YQ=="})
+    );
+}

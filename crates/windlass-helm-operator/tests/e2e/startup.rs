@@ -44,7 +44,32 @@ async fn a_bad_set_up_stops_the_start_with_its_place_and_cause() {
             "{refusal}"
         );
     }
+    let entry = |version, image| json!({"group": GROUP, "version": version, "kind": "App", "chart": "chart", "overrideValues": {"image": image}});
+    world.write(
+        "watches.yaml",
+        json!([entry("v1", "a"), entry("v2", "b")]).to_string(),
+    );
+    let refusal = Process::run(&mut world.command(&world.proxy))
+        .await
+        .unwrap_err()
+        .to_string();
+    assert!(
+        refusal.contains("the same objects in another version"),
+        "{refusal}"
+    );
     assert!(world.proxy.writes().is_empty());
+
+    world.write(
+        "watches.yaml",
+        json!([entry("v1", "a"), entry("v2", "a")]).to_string(),
+    );
+    let operator = world.start(&[]).await;
+    assert!(
+        operator
+            .process
+            .logs()
+            .contains("is served through the version of [0]")
+    );
 }
 
 #[tokio::test]
