@@ -17,10 +17,15 @@ pub(crate) struct Table<K, V> {
 struct Slot<K, V> {
     key: Option<K>,
     value: V,
-    /// Kept so that removal and growth need not read the key.
-    hash: u32,
     previous: Option<SlotId>,
     next: Option<SlotId>,
+}
+
+/// The key's hash is kept, so that removal and growth need not read the key. The value holds it,
+/// as there it fits in padding.
+pub(crate) trait Value: Default {
+    fn with_hash(hash: u32) -> Self;
+    fn hash(&self) -> u32;
 }
 
 /// A slot's position, counted from one so that an absent link costs no space.
@@ -56,7 +61,7 @@ fn widen(hash: u32) -> u64 {
     u64::from(hash).wrapping_mul(0x1_0000_0001)
 }
 
-impl<K: Eq, V: Default> Table<K, V> {
+impl<K: Eq, V: Value> Table<K, V> {
     pub(crate) fn new() -> Self {
         Self {
             slots: Vec::new(),
@@ -95,9 +100,10 @@ impl<K: Eq, V: Default> Table<K, V> {
         let id = self.take_vacant();
         let slot = &mut self.slots[id.index()];
         slot.key = Some(key);
-        slot.hash = hash;
-        self.by_hash
-            .insert_unique(widen(hash), id, |id| widen(self.slots[id.index()].hash));
+        slot.value = V::with_hash(hash);
+        self.by_hash.insert_unique(widen(hash), id, |id| {
+            widen(self.slots[id.index()].value.hash())
+        });
         id
     }
 
@@ -108,12 +114,11 @@ impl<K: Eq, V: Default> Table<K, V> {
         }
         if self.slots.len() == self.slots.capacity() {
             // Doubling would leave up to half of the queue's memory unused.
-            self.slots.reserve_exact((self.slots.len() / 4).max(16));
+            self.slots.reserve_exact((self.slots.len() / 8).max(16));
         }
         self.slots.push(Slot {
             key: None,
             value: V::default(),
-            hash: 0,
             previous: None,
             next: None,
         });
@@ -130,7 +135,7 @@ impl<K: Eq, V: Default> Table<K, V> {
         let slot = &mut self.slots[id.index()];
         if let Ok(entry) = self
             .by_hash
-            .find_entry(widen(slot.hash), |&other| other == id)
+            .find_entry(widen(slot.value.hash()), |&other| other == id)
         {
             entry.remove();
         }

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use crate::table::Value;
 use crate::timers::{Time, Timer};
 use crate::{Cause, Priority};
 
@@ -14,6 +15,20 @@ pub(super) struct Entry {
     pub(super) forgotten: bool,
     /// Boxed, as most keys pass through with neither a timer nor a failure.
     timing: Option<Box<Timing>>,
+    hash: u32,
+}
+
+impl Value for Entry {
+    fn with_hash(hash: u32) -> Self {
+        Self {
+            hash,
+            ..Self::default()
+        }
+    }
+
+    fn hash(&self) -> u32 {
+        self.hash
+    }
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]

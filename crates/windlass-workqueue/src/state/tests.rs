@@ -285,7 +285,7 @@ fn slots_are_reused_and_a_large_burst_is_given_back() {
     for (keys, kept) in [(RETAINED_SLOTS, true), (RETAINED_SLOTS + 1, false)] {
         (0..keys).for_each(|key| add(&mut state, key, Duration::ZERO));
         let slots = state.footprint().2;
-        assert!((keys..=keys + keys / 4).contains(&slots), "{slots} slots");
+        assert!((keys..=keys + keys / 8).contains(&slots), "{slots} slots");
         finish_all(&mut state);
         assert_eq!(state.footprint(), (0, 0, if kept { slots } else { 0 }));
     }
@@ -343,5 +343,5 @@ fn a_long_queue_neither_searches_nor_grows_at_each_add() {
         capacities.insert(state.footprint().2);
         assert!(COMPARISONS.get() <= key);
     }
-    assert!(capacities.len() < 30, "{capacities:?}");
+    assert!(capacities.len() < 50, "{capacities:?}");
 }

@@ -34,7 +34,10 @@ pub(crate) async fn measure(bench: &mut Bench) -> Result<()> {
     cluster.plane.install_crds([crd("Web")]).await?;
     cluster.plane.refresh_garbage_collector().await?;
     write_project(&cluster).await?;
-    for side in bench.turns(&bench.sides.helm_operators()) {
+    let sides = bench.sides.helm_operators();
+    // A life takes minutes, so there are half as many as other runs.
+    let lives = sides.len() * usize::from(bench.options.runs.div_ceil(2));
+    for side in bench.turns(&sides).into_iter().take(lives) {
         let mut life = Life {
             namespace: cluster.plane.namespace().await?,
             releases: bench.scaled(100),

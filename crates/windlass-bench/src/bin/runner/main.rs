@@ -37,7 +37,7 @@ struct Options {
     /// operator-sdk's helm-operator
     #[arg(long, value_name = "BINARY")]
     helm_operator: Option<PathBuf>,
-    /// Measurements of each side
+    /// Measurements of each side; half as many for Helm
     #[arg(long, default_value_t = 3, value_parser = value_parser!(u8).range(1..))]
     runs: u8,
     /// Multiplies the number of keys, objects and releases
