@@ -99,7 +99,7 @@ impl<'a> Twins<'a> {
                  the server: {code} {message} {warnings:?}\n  sent: {object}"
             ));
         }
-        accepted.then(|| if gone { Value::Null } else { reply })
+        accepted.then_some(if gone { Value::Null } else { reply })
     }
 
     #[track_caller]

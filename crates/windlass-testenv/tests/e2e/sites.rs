@@ -66,7 +66,7 @@ pub(crate) async fn run(run: Run, flaw: Flaw) {
         for news in once(first).chain(from_fn(|| news.try_recv().ok())) {
             match news {
                 News::Map { name, exists } => {
-                    drop(controller.cached_maps.insert(name.to_string(), exists))
+                    controller.cached_maps.insert(name.to_string(), exists);
                 }
                 News::Sites { listed: true, .. } if flaw == Flaw::ActsOnlyOnEdges => {}
                 News::Sites { names, .. } => due.extend(names),
