@@ -237,3 +237,42 @@ async fn a_child_in_another_namespace_survives_where_a_reference_is_fatal() {
         .keys(&Event::create(meta(&child.value)));
     assert_eq!(keys, [Key::namespaced(&cluster.namespace, "owner")]);
 }
+
+#[tokio::test]
+async fn a_child_that_changes_hands_wakes_both_owners_and_a_released_one_its_last() {
+    let cluster = Cluster::new().await;
+    let named = |name| config_map(json!({"namespace": cluster.namespace, "name": name}));
+    let key = |name| Key::namespaced(&cluster.namespace, name);
+    let (a, b) = (
+        cluster.create(&named("a")).await,
+        cluster.create(&named("b")).await,
+    );
+    let handler = cluster.handler_for(&a).await;
+
+    // By a reference, and by annotations.
+    for child in [named("child"), cluster_role(&cluster.namespace)] {
+        let first = cluster.create_owned(&a, child.clone()).await;
+        let moved = cluster.create_owned(&b, child.clone()).await;
+        let mut keys = handler.keys(&cluster.next_event(&first).await);
+        keys.sort();
+        assert_eq!(keys, [key("a"), key("b")]);
+
+        cluster.create(&child).await;
+        assert_eq!(handler.keys(&cluster.next_event(&moved).await), [key("b")]);
+    }
+}
+
+#[tokio::test]
+async fn children_in_three_namespaces_wake_one_key_of_their_cluster_scoped_owner() {
+    let cluster = Cluster::new().await;
+    let owner = cluster.create(&cluster_role(&cluster.namespace)).await;
+    let handler = cluster.handler_for(&owner).await;
+    for _ in 0..3 {
+        let namespace = cluster.plane.namespace().await.unwrap();
+        let child = config_map(json!({"namespace": namespace, "name": "child"}));
+        let child = cluster.create_owned(&owner, child).await;
+        cluster.plane.delete(&child.path).await.unwrap();
+        let keys = handler.keys(&cluster.next_event(&child).await);
+        assert_eq!(keys, [Key::cluster(&cluster.namespace)]);
+    }
+}
