@@ -225,6 +225,13 @@ async fn report(
         findings.obstacle = obstacle;
         findings.plan = plan.cloned();
     }
+    for step in plan
+        .iter()
+        .flat_map(|it| it.steps())
+        .filter(|it| it.writes())
+    {
+        tracing::info!(child = %step.id(), action = %step.action(), reason = step.reason());
+    }
     for (reason, note) in plan.map(Plan::events).unwrap_or_default() {
         subject.event(Severity::Normal, reason, note).await;
     }

@@ -124,7 +124,16 @@ impl Subject {
             (Progress::Unfinished, None) => Condition::not_ready(UPDATING, "Update in progress"),
             (Progress::Done, None) => Condition::up_to_date(),
         };
-        self.report(ready).await.map(drop)
+        match self.report(ready).await {
+            // Without the edits that the schema refuses, the status can at least say so.
+            Err(error) if error.request().is_some_and(|it| it.is_invalid()) => {
+                self.edits.clear();
+                self.report_failure(UPDATE_FAILED, &error.to_string())
+                    .await?;
+                Err(error)
+            }
+            result => result.map(drop),
+        }
     }
 
     async fn finish_deletion(
@@ -143,6 +152,8 @@ impl Subject {
                         .await?;
                     return Err(error);
                 }
+                let cleaned_up = self.shared.policy.cleans_up && policy == DeletionPolicy::Delete;
+                tracing::info!(?policy, cleaned_up, "finalized");
                 // Another finalizer may keep the object in sight. Its status must not hold ours.
                 if let Err(error) = self.report(deleting).await {
                     tracing::warn!(%error, "the status does not show the deletion");

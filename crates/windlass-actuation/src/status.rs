@@ -83,6 +83,10 @@ impl Status {
         }
     }
 
+    pub(crate) fn clear(&self) {
+        self.0.lock().clear();
+    }
+
     pub(crate) fn sets(&self, kind: &str) -> bool {
         let sets = |edit: &Edit| matches!(edit, Edit::Set(condition) if condition.kind == kind);
         self.0.lock().iter().any(sets)
@@ -196,6 +200,12 @@ impl Subject {
         let kept = status_of(&written)?;
         memory.lock().futile_status = futile(&kept);
         let mut schema = self.shared.schema.lock();
+        let mut fields = wanted.as_object().into_iter().flat_map(Map::keys);
+        if *schema != Schema::Alters
+            && let Some(field) = fields.find(|field| kept[field].is_null())
+        {
+            tracing::warn!(kind = %self.shared.kind, "the schema drops status.{field}");
+        }
         *schema = match kept == wanted && *schema != Schema::Alters {
             true => Schema::Keeps,
             false => Schema::Alters,

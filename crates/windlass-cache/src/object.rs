@@ -72,7 +72,11 @@ impl Object {
     fn json(&self) -> Result<Cow<'_, str>, Error> {
         let body = &self.0.body;
         let text = match &self.0.format.encoding {
-            Encoding::NoBody => return Err(self.unreadable("only its metadata was fetched")),
+            Encoding::NoBody => {
+                return Err(self.unreadable(
+                    "its query has Detail::Metadata, so only its metadata was fetched",
+                ));
+            }
             Encoding::Json => str::from_utf8(body).ok().map(Cow::Borrowed),
             Encoding::Lz4 { dictionary } => {
                 lz4_flex::block::decompress_size_prepended_with_dict(body, dictionary)

@@ -60,6 +60,7 @@ impl Controller {
             return Ok(());
         };
         let scope = synced?;
+        tracing::info!(controller = shared.settings.name, "started");
         if let Some(shards) = shared.settings.shards.clone() {
             pumps.spawn(follow_shards(Arc::clone(&shared), shards));
             if scope == Scope::Namespaced {

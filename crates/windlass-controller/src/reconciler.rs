@@ -25,8 +25,8 @@ pub trait Reconciler: Send + Sync + 'static {
         Policy::default()
     }
 
-    /// Removes what a deleted object made outside the cluster. It is called only under
-    /// [`Policy::with_cleanup`], and until it gives [`Outcome::done`].
+    /// Removes what a deleted object made outside the cluster. **It is called only if
+    /// [`policy`](Self::policy) has [`Policy::with_cleanup`]**, and until it gives [`Outcome::done`].
     async fn cleanup(&self, _object: Arc<Self::Object>, _cx: &Context) -> Result<Outcome, Error> {
         Ok(Outcome::done())
     }

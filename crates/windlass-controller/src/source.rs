@@ -1,6 +1,7 @@
 use std::{fmt, sync::Arc};
 
 use futures::{FutureExt, Stream, StreamExt, future::BoxFuture, stream::BoxStream};
+use serde::de::DeserializeOwned;
 use tokio::sync::oneshot;
 use windlass_cache::{Notice, Object, Query, View};
 use windlass_handler::{Handler, Predicate, priority};
@@ -22,8 +23,11 @@ enum Feed {
     Primary(Query),
     Owned(Query),
     Mapped(Query, Handler<Object>),
+    Referenced(Query, Names),
     Stream(BoxStream<'static, Key>),
 }
+
+type Names = Box<dyn Fn(&Object) -> Vec<String> + Send + Sync>;
 
 pub(crate) type SourceId = (Arc<str>, Option<Query>);
 
@@ -31,6 +35,21 @@ impl Source {
     /// Wakes the owner of each object, by its controller reference or its owner annotations.
     pub fn owned(query: Query) -> Self {
         Self::of("owned", Feed::Owned(query))
+    }
+
+    /// Wakes the objects that refer to one of `query`'s, through an index of the `names` that each
+    /// gives. A name is in that object's namespace, or cluster-scoped, or is `namespace/name`.
+    pub fn referenced<T: DeserializeOwned, I: IntoIterator<Item = String>>(
+        name: &str,
+        query: Query,
+        names: impl Fn(T) -> I + Send + Sync + 'static,
+    ) -> Self {
+        let keys = move |object: &Object| {
+            let local = |name: &str| Key::new(object.key().namespace(), name).to_string();
+            let names = object.decode().into_iter().flat_map(&names);
+            names.flat_map(|name| [local(&name), name]).collect()
+        };
+        Self::of(name, Feed::Referenced(query, Box::new(keys)))
     }
 
     /// Wakes the keys that `handler` gives for each event. The name tells it from other sources
@@ -68,6 +87,7 @@ impl Source {
     pub(crate) fn query(&self) -> Option<&Query> {
         match &self.feed {
             Feed::Primary(query) | Feed::Owned(query) | Feed::Mapped(query, _) => Some(query),
+            Feed::Referenced(query, _) => Some(query),
             Feed::Stream(_) => None,
         }
     }
@@ -84,6 +104,14 @@ impl Source {
         let (query, handler) = match self.feed {
             Feed::Primary(query) => (query, Handler::object()),
             Feed::Mapped(query, handler) => (query, handler),
+            Feed::Referenced(query, names) => {
+                let name = format!("{} {} {query:?}", shared.settings.name, self.name);
+                let index = (shared.primary).index(&name, move |it| contain(|| names(it)));
+                let users = move |used: &Object| {
+                    (index.get(&used.key().to_string()).into_iter()).map(|it| it.key().clone())
+                };
+                (query, Handler::map(users))
+            }
             Feed::Owned(query) => {
                 let owner = shared.primary.gvk().group_kind().clone();
                 (query, Handler::owned_by(owner, scope))

@@ -58,6 +58,7 @@ pub mod prelude;
 mod readiness;
 mod registrar;
 mod routes;
+mod rules;
 mod signals;
 mod task;
 
@@ -72,6 +73,7 @@ pub use manager::Manager;
 pub use metrics::Metrics;
 pub use readiness::NotReady;
 pub use registrar::Registrar;
+pub use rules::ResourceRules;
 
 pub use k8s_openapi;
 pub use kube;

@@ -10,5 +10,6 @@ pub use windlass_cache::{Delete, Detail, Object, Query, View, Write};
 pub use windlass_controller::{Context, Error, Outcome, Reconciler, Source};
 pub use windlass_handler::{Handler, Predicate};
 pub use windlass_object::Key;
+pub use windlass_strategy::FieldError;
 
-pub use crate::{Election, Flags, Manager};
+pub use crate::{Election, Flags, Manager, ResourceRules};

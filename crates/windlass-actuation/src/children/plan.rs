@@ -101,7 +101,7 @@ impl Step {
         self.object.as_ref()
     }
 
-    fn writes(&self) -> bool {
+    pub(super) fn writes(&self) -> bool {
         use Action::{Create, Prune, Recreate, Update};
         matches!(self.action, Create | Update | Recreate | Prune)
     }

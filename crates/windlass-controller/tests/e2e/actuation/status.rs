@@ -175,3 +175,19 @@ async fn an_object_with_the_longest_name_gets_events() {
     );
     assert!(event.json()["metadata"]["name"].as_str().unwrap().len() <= 253);
 }
+
+#[tokio::test]
+async fn a_status_that_the_schema_refuses_leaves_ready_false() {
+    let mut world = World::idle().await;
+    world.kind = "Strict";
+    world.start();
+    world
+        .declare(json!({"children": [], "count": "many"}))
+        .await;
+    world
+        .until(&world.owner_path(), "/status/conditions/0/status", "False")
+        .await;
+    world.declare(json!({"children": [], "count": 3})).await;
+    let owner = world.until(&world.owner_path(), "/status/count", 3).await;
+    assert_eq!(owner["status"]["conditions"][0]["status"], "True");
+}

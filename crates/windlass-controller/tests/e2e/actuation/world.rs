@@ -67,6 +67,9 @@ impl Reconciler for Bundles {
                 .ignore("Secret:/stringData/password".parse()?);
         }
         children.apply().await?;
+        if let Some(count) = spec.get("count") {
+            cx.status().set_field("count", count.clone());
+        }
         Ok(Outcome::done())
     }
 
@@ -101,7 +104,8 @@ pub(super) struct World {
 async fn install_kinds(plane: &ControlPlane) {
     let text = json!({"type": "string"});
     let condition = json!({"type": "object", "properties": {"type": text, "status": text}});
-    let status = json!({"conditions": {"type": "array", "items": condition}});
+    let status =
+        json!({"conditions": {"type": "array", "items": condition}, "count": {"type": "integer"}});
     let status = json!({"type": "object", "properties": status});
     let strict = json!({"type": "object", "properties": {"spec": anything(), "status": status}});
     let kinds = [

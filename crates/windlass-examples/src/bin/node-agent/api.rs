@@ -3,11 +3,7 @@
 use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use windlass::{
-    actuation::StandardStatus,
-    object::{Gvk, Scope},
-    strategy::{self, FieldError},
-};
+use windlass::{prelude::*, strategy};
 
 const DEFAULT_PORT: u16 = 9100;
 const FIRST_UNPRIVILEGED_PORT: u16 = 1024;
@@ -34,9 +30,7 @@ impl NodeAgentSpec {
 }
 
 pub(crate) fn strategy() -> strategy::CustomResource {
-    let kind = Gvk::new("example.com", "v1", "NodeAgent");
-    strategy::CustomResource::new(kind, Scope::Namespaced)
-        .with_status()
+    NodeAgent::strategy()
         .with_defaults(|agent: &mut NodeAgent| agent.spec.port = Some(agent.spec.port()))
         .with_validation(|agent: &NodeAgent, _old| {
             let port = agent.spec.port();

@@ -63,7 +63,7 @@ async fn main() -> anyhow::Result<()> {
 
 async fn add_webhook(manager: &Manager, arguments: &Arguments) -> anyhow::Result<()> {
     let file = |name| arguments.certificates.join(name);
-    let hook = windlass::webhook::Hook::new(api::strategy(), "nodeagents");
+    let hook = NodeAgent::hook(api::strategy());
     let configuration =
         windlass::webhook::Configuration::at_url("nodeagents.example.com", &arguments.webhook_url)
             .ca_bundle(tokio::fs::read(file("ca.crt")).await?);
