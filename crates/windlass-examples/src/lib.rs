@@ -4,4 +4,6 @@
 #[doc = include_str!("../../../docs/actuation.md")]
 #[doc = include_str!("../../../docs/production.md")]
 #[doc = include_str!("../../../docs/from-kube-runtime.md")]
+#[doc = include_str!("../../../docs/strategy.md")]
+#[doc = include_str!("../../../docs/testing.md")]
 struct Docs;

@@ -78,6 +78,9 @@ impl Failure {
 
     pub(super) fn explain(self, schedule: &Schedule) -> Error {
         let mut text = format!("{}\n\nfaults: {schedule}\n", self.problem);
+        if schedule.to_string() == "none" && !self.differences.is_empty() {
+            text.push_str("Two undisturbed runs disagree. A field below may need `.mask(..)`.\n");
+        }
         if let Some(seed) = schedule.seed {
             let _ = writeln!(text, "seed: {seed}");
         }
