@@ -110,6 +110,10 @@ fn e2e(filter: Option<&str>) -> Result<()> {
         command
             .args(["--no-fail-fast", "--test", "e2e", "--"])
             .args(filter);
+        // These tests mostly wait for the server, so one for each core would leave the cores idle.
+        if env::var_os("RUST_TEST_THREADS").is_none() {
+            command.env("RUST_TEST_THREADS", "4");
+        }
         command
     };
     if let Some(filter) = filter {

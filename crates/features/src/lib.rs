@@ -1,1 +1,0 @@
-//! Selects every dependency feature, so that building it beside one crate reuses one set of artifacts.
