@@ -72,6 +72,8 @@ fn files() -> Result<BTreeMap<PathBuf, String>> {
         let text = format!("// {HEADER}\n\n{listing}");
         files.insert(format!("docs/reference/api/{name}.txt").into(), text);
     }
+    let schema = output(Command::new(programs.join(OPERATOR)).arg("schema"))?;
+    files.insert("docs/reference/watches.schema.json".into(), schema);
     let block = |what: &str| match what.split(' ').collect::<Vec<_>>()[..] {
         ["file", path] => Ok(fenced("rust", &read(Path::new(path))?)),
         ["help", program, ref words @ ..] => {

@@ -31,6 +31,8 @@ pub(crate) enum Command {
     Run(Box<RunFlags>),
     /// Write a project that deploys an operator for a chart
     Init(Box<InitFlags>),
+    /// Print the JSON Schema of watches.yaml
+    Schema,
     /// Print the version
     Version,
 }

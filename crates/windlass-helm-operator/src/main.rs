@@ -55,6 +55,7 @@ fn execute(command: Command) -> Result<()> {
     let report = match command {
         Command::Run(flags) => return tokio::runtime::Runtime::new()?.block_on(run::run(&flags)),
         Command::Init(flags) => init::init(&flags)?,
+        Command::Schema => watches::schema(),
         Command::Version => format!("windlass-helm-operator {VERSION} (commit {COMMIT})\n"),
     };
     Ok(io::stdout().write_all(report.as_bytes())?)

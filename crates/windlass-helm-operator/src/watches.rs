@@ -12,7 +12,9 @@ use std::{
 };
 
 use anyhow::{Context, Result, bail, ensure};
+use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer};
+use serde_json::Value;
 use windlass::object::{Gvk, Selector};
 use windlass::ownership::yaml;
 use windlass::{actuation::Ignore, cache::Query};
@@ -52,35 +54,50 @@ impl Watch {
     }
 }
 
-/// Go matches keys in any case, and its own field names are the spelling that people use.
-#[derive(Deserialize)]
+// Go matches keys in any case, and its own field names are the spelling that people use. The doc
+// comments go into the schema.
+/// One kind of custom resource, and its chart.
+#[derive(Deserialize, JsonSchema)]
+#[schemars(rename = "Watch", extend("required" = ["version", "kind", "chart"]))]
 #[serde(
     rename_all = "camelCase",
     expecting = "a watch with group, version, kind and chart"
 )]
 struct Entry {
+    /// The custom resource's API group.
     #[serde(alias = "Group")]
     group: Option<String>,
+    /// Its version.
     #[serde(alias = "Version")]
     version: Option<String>,
+    /// Its kind.
     #[serde(alias = "Kind")]
     kind: Option<String>,
+    /// A folder or an archive, relative to the working directory.
     #[serde(alias = "Chart")]
     chart: Option<PathBuf>,
+    /// With false, drift is found only each period.
     #[serde(alias = "WatchDependentResources")]
     watch_dependent_resources: Option<bool>,
+    /// Templates, by --set path, that win over the spec.
     #[serde(alias = "OverrideValues")]
     override_values: Option<BTreeMap<String, Option<String>>>,
+    /// A label selector on the custom resources.
     #[serde(alias = "Selector")]
+    #[schemars(with = "Option<serde_json::Map<String, Value>>")]
     selector: Option<Selector>,
+    /// A Go duration, such as 5m.
     #[serde(alias = "ReconcilePeriod")]
     reconcile_period: Option<String>,
     /// It tunes a trial render, and this operator makes none: `lookup` always sees the cluster.
     #[serde(rename = "dryRunOption", alias = "DryRunOption")]
     _dry_run_option: Option<String>,
+    /// Whether an upgrade updates the objects under crds/.
     #[serde(rename = "upgradeCRDs")]
     upgrade_crds: Option<bool>,
+    /// Fields to leave to others, as `[Kind[/name]:]/json/pointer`.
     ignore_fields: Option<Vec<String>>,
+    /// Whether Ready waits for the workloads.
     track_readiness: Option<bool>,
 }
 
@@ -88,6 +105,13 @@ struct Entry {
 struct Document {
     entries: Vec<Entry>,
     unknown_keys: Vec<String>,
+}
+
+/// The file's JSON Schema, for editors.
+pub(crate) fn schema() -> String {
+    let mut schema = schemars::schema_for!(Vec<Entry>);
+    schema.insert("title".into(), "watches.yaml".into());
+    format!("{:#}\n", schema.as_value())
 }
 
 /// Reads the file at `path`. A watch that sets no period gets `default_period`.

@@ -17,5 +17,6 @@ mod metrics;
 mod objects;
 mod quiet;
 mod startup;
+mod stored;
 mod takeover;
 mod world;
