@@ -15,8 +15,6 @@ use crate::{Error, marks};
 pub(super) struct Child {
     pub(super) id: ObjectId,
     pub(super) form: Value,
-    /// A verbatim child has none.
-    pub(super) digest: Option<String>,
     pub(super) ignored: Vec<Ignore>,
     /// Whether the owner's deletion must remove it, because the garbage collector will not.
     pub(super) needs_finalizer: bool,
@@ -88,7 +86,6 @@ impl Child {
         Ok(Self {
             id,
             form,
-            digest: None,
             ignored: Vec::new(),
             needs_finalizer,
             is_defined_here: kind.is_defined_here,
@@ -107,8 +104,11 @@ impl Child {
             field.blank(counted.to_mut());
         }
         let digest = marks::digest(&counted.to_string());
-        self.form["metadata"]["annotations"][marks::DIGEST] = digest.as_str().into();
-        self.digest = Some(digest);
+        self.form["metadata"]["annotations"][marks::DIGEST] = digest.into();
+    }
+
+    pub(super) fn digest(&self) -> Option<&str> {
+        self.form["metadata"]["annotations"][marks::DIGEST].as_str()
     }
 }
 

@@ -100,7 +100,7 @@ impl Run<'_> {
             child,
             form: overlaid.as_ref().unwrap_or(&child.form),
             live: &live,
-            is_repair: self.is_verbatim() || stamp == child.digest.as_deref(),
+            is_repair: self.is_verbatim() || stamp == child.digest(),
         };
         let step = |action, reason| Step::new(&child.id, action, reason).leaving(live.clone());
         if update.is_repair {

@@ -5,7 +5,7 @@ use std::{collections::HashSet, sync::Arc};
 use parking_lot::Mutex;
 use serde_json::Value;
 use windlass_cache::{Object, Query, View};
-use windlass_object::{Gvk, ObjectId};
+use windlass_object::Gvk;
 use windlass_ownership::{Injector, Owner, manifest};
 
 use super::{
@@ -115,13 +115,12 @@ impl<'a> Run<'a> {
 
     /// A place that cannot be read is not recorded: it could never be pruned, or forgotten.
     async fn enter(&self, child: &Child, inventory: &mut Inventory) -> Result<(), Error> {
-        let (gvk, namespace) = place_of(&child.id);
-        if !inventory.0.contains(&place_of(&child.id))
-            && self.view(&gvk, namespace.as_deref()).await?.is_none()
-        {
+        let place = place_of(&child.id);
+        let (gvk, namespace) = &place;
+        if !inventory.0.contains(&place) && self.view(gvk, namespace.as_deref()).await?.is_none() {
             self.read_live(child).await?;
         }
-        inventory.0.insert((gvk, namespace));
+        inventory.0.insert(place);
         Ok(())
     }
 
@@ -145,6 +144,9 @@ impl<'a> Run<'a> {
         &self,
         desired: Vec<serde_json::Result<Value>>,
     ) -> Result<(Vec<Child>, Vec<Step>), Error> {
+        let usual = (!self.is_verbatim()).then(|| self.injector()).transpose()?;
+        // A namespace or a definition that was collected would take kept objects with it.
+        let for_foundations = usual.clone().map(Injector::annotations_only);
         let defined: Vec<_> = desired.iter().flatten().flat_map(served_kinds).collect();
         let (mut children, mut refused) = (Vec::new(), Vec::new());
         for (position, object) in desired.into_iter().enumerate() {
@@ -153,9 +155,11 @@ impl<'a> Run<'a> {
                 let object = object.map_err(Error::other)?;
                 let kind = self.kind(&manifest::gvk(&object)?, &defined).await?;
                 let namespace = self.owner.key().namespace();
-                let injector = (!self.is_verbatim())
-                    .then(|| self.injector(&id))
-                    .transpose()?;
+                let injector = if is_foundation(&id) {
+                    &for_foundations
+                } else {
+                    &usual
+                };
                 let mut child = Child::new(object, &kind, namespace, injector.as_ref())?;
                 if !self.is_verbatim() {
                     child.stamp(&self.options.ignored);
@@ -178,13 +182,12 @@ impl<'a> Run<'a> {
         Ok((children, refused))
     }
 
-    fn injector(&self, child: &ObjectId) -> Result<Injector, Error> {
+    fn injector(&self) -> Result<Injector, Error> {
         let injector = Injector::new(self.owner.clone())
             .label(marks::CONTROLLER_LABEL, &self.shared.marks.controller)?
             .label(marks::OWNER_LABEL, self.owner.uid())?;
-        // A foreground deletion collects dependents before any finalizer can release them. And a
-        // namespace or a definition that was collected would take kept objects with it.
-        Ok(match self.abandons || is_foundation(child) {
+        // A foreground deletion collects dependents before any finalizer can release them.
+        Ok(match self.abandons {
             true => injector.annotations_only(),
             false => injector,
         })
