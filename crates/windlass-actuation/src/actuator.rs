@@ -20,7 +20,7 @@ use crate::{
 /// Objects that need another reconcile.
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
-pub enum Wake<'a> {
+pub enum Affected<'a> {
     /// One whose child changed. The event may be the echo of its own write.
     Owner(&'a Key, &'a Event<Object>),
     /// All in this namespace, or all of them, because a pause began or ended.
@@ -29,7 +29,7 @@ pub enum Wake<'a> {
     Gap,
 }
 
-pub(crate) type Waker = Arc<dyn Fn(Wake<'_>) + Send + Sync>;
+pub(crate) type Waker = Arc<dyn Fn(Affected<'_>) + Send + Sync>;
 
 /// What one controller's reconciles share: its policy, the watches on children, and what has been
 /// learnt about them. Clones share it too.
@@ -68,7 +68,7 @@ impl Actuator {
         name: &str,
         kind: Gvk,
         policy: Policy,
-        wake: impl Fn(Wake<'_>) + Send + Sync + 'static,
+        wake: impl Fn(Affected<'_>) + Send + Sync + 'static,
     ) -> Self {
         let wake: Waker = Arc::new(wake);
         Self(Arc::new(Shared {

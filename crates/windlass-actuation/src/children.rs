@@ -119,7 +119,7 @@ impl<'a> Children<'a> {
     }
 
     /// Makes the owner `Ready` only when its children are, and wakes it when their status changes.
-    pub fn readiness(mut self) -> Self {
+    pub fn await_readiness(mut self) -> Self {
         self.options.awaits_readiness = true;
         self
     }

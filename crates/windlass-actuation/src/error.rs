@@ -11,12 +11,17 @@ enum Kind {
     Request(windlass_cache::Error),
     Annotation(GateError),
     Children(Plan),
+    UnwritableStatus(String),
     Other(String),
 }
 
 impl Error {
     pub(crate) fn other(problem: impl fmt::Display) -> Self {
         Self(Kind::Other(problem.to_string()))
+    }
+
+    pub(crate) fn unwritable_status(why: &str) -> Self {
+        Self(Kind::UnwritableStatus(why.to_owned()))
     }
 
     pub(crate) fn children(plan: Plan) -> Self {
@@ -43,13 +48,19 @@ impl Error {
         match &self.0 {
             Kind::Annotation(_) => crate::condition::INVALID_ANNOTATION,
             Kind::Children(plan) => plan.failure_reason(),
-            Kind::Request(_) | Kind::Other(_) => UPDATE_FAILED,
+            Kind::Request(_) | Kind::UnwritableStatus(_) | Kind::Other(_) => UPDATE_FAILED,
         }
     }
 
     /// Whether an object kept changing under the write. Trying again is all that is needed.
     pub fn is_conflict(&self) -> bool {
         self.request().is_some_and(|error| error.is_conflict())
+    }
+
+    /// Whether what was to be written is itself at fault.
+    pub(crate) fn is_invalid(&self) -> bool {
+        matches!(self.0, Kind::UnwritableStatus(_))
+            || self.request().is_some_and(|it| it.is_invalid())
     }
 
     pub(crate) fn is_forbidden(&self) -> bool {
@@ -87,7 +98,7 @@ impl fmt::Display for Error {
             Kind::Request(error) => write!(f, "{error:#}"),
             Kind::Annotation(error) => error.fmt(f),
             Kind::Children(plan) => f.write_str(&plan.refusals()),
-            Kind::Other(problem) => f.write_str(problem),
+            Kind::UnwritableStatus(problem) | Kind::Other(problem) => f.write_str(problem),
         }
     }
 }

@@ -135,8 +135,10 @@ impl Gate {
 
 /// What the [`Gate`] decided.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Verdict {
     /// Reconcile the object.
+    #[non_exhaustive]
     Run {
         /// The mean time to the next run that the object asks for. Zero asks for no timer.
         interval: Option<Duration>,
@@ -153,6 +155,7 @@ pub enum Verdict {
 
 /// What becomes of the things that an object manages when it is deleted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum DeletionPolicy {
     /// They go with it.
     Delete,

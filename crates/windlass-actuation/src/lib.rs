@@ -49,7 +49,7 @@ mod subject;
 mod text;
 mod watches;
 
-pub use actuator::{Actuator, Wake};
+pub use actuator::{Actuator, Affected};
 pub use children::{
     Action, Children, Drift, FieldChange, HeldFields, Ignore, IgnoreError, Plan, Step,
 };

@@ -12,6 +12,7 @@ const DEFAULT_INTERVAL: Duration = Duration::from_secs(600);
 
 /// What a controller does between [`Subject::begin`] and [`Subject::finish`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Course {
     /// It calls the reconciler.
     Reconcile,
@@ -126,7 +127,7 @@ impl Subject {
         };
         match self.report(ready).await {
             // Without the edits that the schema refuses, the status can at least say so.
-            Err(error) if error.request().is_some_and(|it| it.is_invalid()) => {
+            Err(error) if error.is_invalid() => {
                 self.edits.clear();
                 self.report_failure(UPDATE_FAILED, &error.to_string())
                     .await?;
@@ -166,7 +167,7 @@ impl Subject {
     /// Sets `Ready`, unless the reconciler did, and says whether the status changed.
     async fn report(&self, ready: Condition) -> Result<bool, Error> {
         if self.is_actuated() && !self.edits.sets(READY) && self.owns_status().await? {
-            self.edits.set(ready);
+            self.edits.set_condition(ready);
         }
         self.write_status().await
     }

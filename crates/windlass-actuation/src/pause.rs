@@ -7,7 +7,7 @@ use windlass_cache::{Detail, Notice, Object, Query};
 use windlass_object::{Gvk, Key};
 
 use crate::{
-    Error, GateError, PausedBy, Wake,
+    Affected, Error, GateError, PausedBy,
     actuator::{Shared, Waker},
     watches::Watch,
 };
@@ -31,7 +31,7 @@ impl Pause {
         let mut state = self.0.subscribe();
         AbortOnDropHandle::new(tokio::spawn(async move {
             while state.changed().await.is_ok() {
-                wake(Wake::Pause(None));
+                wake(Affected::Pause(None));
             }
         }))
     }
@@ -71,7 +71,7 @@ impl Shared {
                     && event.old().and_then(|old| pause_value(old, &key))
                         != pause_value(event.object(), &key)
                 {
-                    wake(Wake::Pause(Some(event.object().key().name())));
+                    wake(Affected::Pause(Some(event.object().key().name())));
                 }
             }
         })

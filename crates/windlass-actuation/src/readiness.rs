@@ -2,6 +2,7 @@ use serde_json::Value;
 
 /// Whether an object does what it was made for.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Readiness {
     /// It does, or its kind has nothing to wait for.
     Ready,

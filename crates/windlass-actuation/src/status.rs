@@ -1,6 +1,7 @@
 //! Edits to an object's status, and writing them only when they change something.
 
 use parking_lot::Mutex;
+use serde::Serialize;
 use serde_json::{Map, Value};
 use windlass_cache::{Object, Write};
 
@@ -33,22 +34,42 @@ enum Edit {
     /// Removes a condition only if it has a reason of ours: other controllers use its type too.
     Withdraw(&'static str),
     Field(String, Value),
+    /// Why a value could not be serialized.
+    Unwritable(String),
 }
 
 impl Status {
     /// Adds or replaces a condition. Setting `Ready` sets `status.observedGeneration` too.
-    pub fn set(&self, condition: Condition) {
+    pub fn set_condition(&self, condition: Condition) {
         self.0.lock().push(Edit::Set(condition));
     }
 
     /// Removes the condition of this type.
-    pub fn remove(&self, kind: &str) {
+    pub fn remove_condition(&self, kind: &str) {
         self.0.lock().push(Edit::Remove(kind.to_owned()));
     }
 
-    /// Sets one top-level field of the status. Null removes it.
-    pub fn set_field(&self, name: &str, value: impl Into<Value>) {
-        (self.0.lock()).push(Edit::Field(name.to_owned(), value.into()));
+    /// Sets one top-level field of the status. Null removes it. A value that cannot be serialized
+    /// fails the write.
+    pub fn set_field(&self, name: &str, value: impl Serialize) {
+        self.0.lock().push(match serde_json::to_value(value) {
+            Ok(value) => Edit::Field(name.to_owned(), value),
+            Err(error) => Edit::Unwritable(format!("status.{name}: {error}")),
+        });
+    }
+
+    /// Sets each field that a struct serializes, as [`set_field`](Self::set_field) does. It leaves
+    /// `conditions` and `observedGeneration` to [`set_condition`](Self::set_condition).
+    pub fn set_fields(&self, fields: impl Serialize) {
+        let fields = serde_json::to_value(fields).and_then(serde_json::from_value::<Map<_, _>>);
+        let mut edits = self.0.lock();
+        match fields {
+            Ok(mut fields) => {
+                fields.retain(|name, _| name != "conditions" && name != "observedGeneration");
+                edits.extend(fields.into_iter().map(|(name, it)| Edit::Field(name, it)));
+            }
+            Err(error) => edits.push(Edit::Unwritable(format!("status: {error}"))),
+        }
     }
 
     /// Sets or removes the conditions `Paused` and `Stalled`.
@@ -78,7 +99,9 @@ impl Status {
 
     fn show(&self, kind: &'static str, cause: Option<(&str, impl AsRef<str>)>) {
         match cause {
-            Some((reason, message)) => self.set(Condition::new(kind, true, reason, message)),
+            Some((reason, message)) => {
+                self.set_condition(Condition::new(kind, true, reason, message))
+            }
             None => self.0.lock().push(Edit::Withdraw(kind)),
         }
     }
@@ -119,6 +142,7 @@ fn edited(stored: &Value, edits: &[Edit], generation: Option<i64>, now: &str) ->
             }),
             Edit::Field(name, Value::Null) => drop(status.remove(name)),
             Edit::Field(name, value) => drop(status.insert(name.clone(), value.clone())),
+            Edit::Unwritable(_) => {}
         }
     }
     conditions.sort_by_key(|entry| {
@@ -161,6 +185,13 @@ impl Subject {
         let edits = self.edits.0.lock().clone();
         if edits.is_empty() {
             return Ok(false);
+        }
+        let unwritable = edits.iter().find_map(|edit| match edit {
+            Edit::Unwritable(why) => Some(why),
+            _ => None,
+        });
+        if let Some(why) = unwritable {
+            return Err(Error::unwritable_status(why));
         }
         let has_subresource = self.has_status_subresource().await?;
         let edits = &edits;
@@ -238,7 +269,9 @@ mod tests {
 
     #[test]
     fn the_transition_time_moves_only_on_a_flip() {
-        let waiting = after(&Value::Null, "1", |s| s.set(Condition::not_ready("A", "")));
+        let waiting = after(&Value::Null, "1", |s| {
+            s.set_condition(Condition::not_ready("A", ""))
+        });
         assert_eq!(
             waiting,
             json!({"observedGeneration": 2, "conditions": [{
@@ -246,22 +279,24 @@ mod tests {
                 "lastTransitionTime": "1", "observedGeneration": 2,
             }]})
         );
-        let failed = after(&waiting, "2", |s| s.set(Condition::not_ready("B", "b")));
+        let failed = after(&waiting, "2", |s| {
+            s.set_condition(Condition::not_ready("B", "b"))
+        });
         assert_eq!(failed["conditions"][0]["lastTransitionTime"], "1");
-        let ready = after(&failed, "3", |s| s.set(Condition::up_to_date()));
+        let ready = after(&failed, "3", |s| s.set_condition(Condition::up_to_date()));
         assert_eq!(ready["conditions"][0]["lastTransitionTime"], "3");
     }
 
     #[test]
     fn edits_that_cancel_out_change_nothing() {
         let stored = after(&json!({"theirs": 1}), "1", |status| {
-            status.set(Condition::up_to_date());
-            status.set(Condition::new("Other", true, "", ""));
+            status.set_condition(Condition::up_to_date());
+            status.set_condition(Condition::new("Other", true, "", ""));
         });
         let again = after(&stored, "2", |status| {
-            status.set(Condition::not_ready("Updating", ""));
-            status.remove("Ready");
-            status.set(Condition::up_to_date());
+            status.set_condition(Condition::not_ready("Updating", ""));
+            status.remove_condition("Ready");
+            status.set_condition(Condition::up_to_date());
         });
         assert_eq!(again, stored);
         assert_eq!(again["theirs"], 1);
@@ -287,9 +322,22 @@ mod tests {
     }
 
     #[test]
+    fn a_struct_sets_its_fields_and_leaves_the_conditions() {
+        let stored = json!({"conditions": [{"type": "Theirs"}], "url": "old", "other": 1});
+        let status = after(&stored, "1", |status| {
+            let fields = json!({"conditions": [], "replicas": 3, "url": null});
+            status.set_fields(fields);
+        });
+        assert_eq!(
+            status,
+            json!({"conditions": [{"type": "Theirs"}], "replicas": 3, "other": 1})
+        );
+    }
+
+    #[test]
     fn a_malformed_status_is_rewritten() {
         for stored in [json!("text"), json!({"conditions": 3})] {
-            let status = after(&stored, "1", |s| s.set(Condition::up_to_date()));
+            let status = after(&stored, "1", |s| s.set_condition(Condition::up_to_date()));
             assert_eq!(status["conditions"][0]["reason"], "UpToDate");
         }
     }

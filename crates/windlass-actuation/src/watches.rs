@@ -17,7 +17,7 @@ use windlass_cache::{Notice, Query, View};
 use windlass_handler::{Handler, Predicate};
 use windlass_object::{Key, Origin, Scope};
 
-use crate::{Error, Wake, actuator::Shared};
+use crate::{Affected, Error, actuator::Shared};
 
 const SYNC_LIMIT: Duration = Duration::from_secs(60);
 
@@ -149,9 +149,10 @@ impl Shared {
                     Notice::Event(it)
                         if matches!(it.origin(), Origin::Initial | Origin::Resync) => {}
                     Notice::Event(event) => {
-                        (owners.keys(&event).iter()).for_each(|key| wake(Wake::Owner(key, &event)));
+                        (owners.keys(&event).iter())
+                            .for_each(|key| wake(Affected::Owner(key, &event)));
                     }
-                    Notice::Gap => wake(Wake::Gap),
+                    Notice::Gap => wake(Affected::Gap),
                     _ => {}
                 }
             }

@@ -21,6 +21,7 @@ pub struct Delete {
 
 /// What a deletion did.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub enum Deleted {
     /// The object was removed.
     Gone,

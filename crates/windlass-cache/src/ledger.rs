@@ -50,7 +50,7 @@ impl Ledger {
 
     /// The longest that [`settle`](Self::settle) waits. The default is 30 s.
     #[must_use]
-    pub fn with_patience(self, patience: Duration) -> Self {
+    pub fn settle_timeout(self, patience: Duration) -> Self {
         Self { patience, ..self }
     }
 

@@ -123,7 +123,8 @@ impl Write {
         self
     }
 
-    pub(crate) fn operation(&self) -> String {
+    /// What to call this write in an error. It is put into words only if there is one.
+    pub(crate) fn operation(&self) -> impl fmt::Display + use<> {
         let verb = match self.verb {
             Verb::Create => "create",
             Verb::Replace => "replace",
@@ -131,10 +132,11 @@ impl Write {
             Verb::MergePatch | Verb::JsonPatch => "patch",
             Verb::Status => "write the status of",
         };
-        match &self.subject {
-            Ok((id, _)) => format!("{verb} {id}"),
-            Err(_) => format!("{verb} an object"),
-        }
+        let id = self.subject.as_ref().ok().map(|(id, _)| id.clone());
+        fmt::from_fn(move |f| match &id {
+            Some(id) => write!(f, "{verb} {id}"),
+            None => write!(f, "{verb} an object"),
+        })
     }
 
     pub(crate) async fn prepare(self, mapper: &Mapper, manager: &str) -> Result<Prepared, Cause> {
@@ -155,11 +157,11 @@ impl Write {
         let subresource = self.subresource.or(has_status.then_some("status"));
         path.extend(subresource.into_iter().flat_map(|name| ["/", name]));
 
-        let json = body.to_string();
+        let json = serde_json::to_string(&body).map_err(|it| Cause::BadRequest(it.to_string()))?;
         let (method, content_type, json) = match self.verb {
             Verb::Create => (Method::POST, JSON, json),
             Verb::Replace => (Method::PUT, JSON, json),
-            Verb::Apply => (Method::PATCH, APPLY_PATCH, safe_as_yaml(&json)),
+            Verb::Apply => (Method::PATCH, APPLY_PATCH, safe_as_yaml(json)),
             Verb::MergePatch => (Method::PATCH, MERGE_PATCH, json),
             Verb::JsonPatch | Verb::Status => (Method::PATCH, JSON_PATCH, json),
         };
@@ -234,7 +236,10 @@ fn require_version(body: &mut Value, version: &str) -> Result<(), Cause> {
 
 /// The server reads an apply patch as YAML, which refuses some characters that JSON leaves
 /// unescaped, and takes others for line breaks.
-fn safe_as_yaml(json: &str) -> String {
+fn safe_as_yaml(json: String) -> String {
+    if json.bytes().all(|byte| byte < 0x7f) {
+        return json;
+    }
     let mut safe = String::with_capacity(json.len());
     for character in json.chars() {
         match character {

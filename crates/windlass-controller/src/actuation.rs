@@ -5,7 +5,7 @@ use std::{
     time::Duration,
 };
 
-use windlass_actuation::{Actuator, Course, Progress, Wake as Need};
+use windlass_actuation::{Actuator, Affected, Course, Progress};
 use windlass_workqueue::Priority;
 
 use crate::{
@@ -15,17 +15,23 @@ use crate::{
 
 pub(crate) fn actuator(settings: &Settings, shared: Weak<Shared>) -> Actuator {
     let (kind, policy) = (settings.query.gvk().clone(), settings.policy.clone());
-    Actuator::new(&settings.cache, &settings.name, kind, policy, move |need| {
-        shared.upgrade().inspect(|shared| match need {
-            Need::Owner(key, event) => {
-                shared.wake_by(key, event, Wake::Related(Arc::new(event.object().id())));
-            }
-            Need::Pause(namespace) => shared.wake_all(&Wake::Pause, |key| {
-                namespace.is_none() || key.namespace() == namespace
-            }),
-            _ => shared.wake_all(&Wake::Relisted, |_| true),
-        });
-    })
+    Actuator::new(
+        &settings.cache,
+        &settings.name,
+        kind,
+        policy,
+        move |affected| {
+            shared.upgrade().inspect(|shared| match affected {
+                Affected::Owner(key, event) => {
+                    shared.wake_by(key, event, Wake::Related(Arc::new(event.object().id())));
+                }
+                Affected::Pause(namespace) => shared.wake_all(&Wake::Pause, |key| {
+                    namespace.is_none() || key.namespace() == namespace
+                }),
+                _ => shared.wake_all(&Wake::Relisted, |_| true),
+            });
+        },
+    )
 }
 
 /// Runs the gate, then the reconciler or its clean-up, then the status and the finalizer.

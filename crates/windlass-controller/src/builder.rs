@@ -18,9 +18,9 @@ const FIELD_MANAGER_BYTES: usize = 128;
 
 /// Settings for a [`Controller`]. `H` is its [`Host`], if it has one.
 #[must_use = "a controller does nothing until it is built and run, or registered"]
-pub struct Builder<H = ()> {
+pub struct ControllerBuilder<H = ()> {
     settings: Settings,
-    queue: windlass_workqueue::Builder<Key>,
+    queue: windlass_workqueue::QueueBuilder<Key>,
     sources: Vec<Source>,
     reconciler: Arc<dyn AnyReconciler>,
     host: H,
@@ -50,7 +50,7 @@ pub trait Host {
     fn adopt(self, controller: Controller) -> Result<(), Self::Error>;
 }
 
-impl Builder {
+impl ControllerBuilder {
     pub(crate) fn new(name: String, cache: &Cache, query: Query, inner: impl Reconciler) -> Self {
         let settings = Settings {
             field_manager: name.clone(),
@@ -100,13 +100,13 @@ impl Builder {
         })
     }
 
-    /// Ends the chain with [`register`](Builder::register) in place of `build`.
-    pub fn hosted_by<H: Host>(self, host: H) -> Builder<H> {
+    /// Ends the chain with [`register`](ControllerBuilder::register) in place of `build`.
+    pub fn hosted_by<H: Host>(self, host: H) -> ControllerBuilder<H> {
         self.swap_host(host).0
     }
 }
 
-impl<H> Builder<H> {
+impl<H> ControllerBuilder<H> {
     /// How many reconciles may run at once. The default is 1.
     pub fn concurrency(mut self, workers: usize) -> Self {
         self.settings.concurrency = workers;
@@ -169,8 +169,8 @@ impl<H> Builder<H> {
         self
     }
 
-    fn swap_host<N>(self, host: N) -> (Builder<N>, H) {
-        let builder = Builder {
+    fn swap_host<N>(self, host: N) -> (ControllerBuilder<N>, H) {
+        let builder = ControllerBuilder {
             settings: self.settings,
             queue: self.queue,
             sources: self.sources,
@@ -181,7 +181,7 @@ impl<H> Builder<H> {
     }
 }
 
-impl<H: Host> Builder<H> {
+impl<H: Host> ControllerBuilder<H> {
     /// Builds the controller and gives it to its host.
     pub fn register(self) -> Result<Handle, H::Error> {
         let (builder, host) = self.swap_host(());
@@ -191,9 +191,9 @@ impl<H: Host> Builder<H> {
     }
 }
 
-impl<H> fmt::Debug for Builder<H> {
+impl<H> fmt::Debug for ControllerBuilder<H> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Builder({})", self.settings.name)
+        write!(f, "ControllerBuilder({})", self.settings.name)
     }
 }
 

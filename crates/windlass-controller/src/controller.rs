@@ -11,7 +11,7 @@ use windlass_cache::{Cache, Query, View};
 use windlass_object::Scope;
 
 use crate::{
-    Builder, ControllerError, Handle, Reconciler, Source,
+    ControllerBuilder, ControllerError, Handle, Reconciler, Source,
     error::Problem,
     handle::Shared,
     reconciler::AnyReconciler,
@@ -39,8 +39,8 @@ impl Controller {
         cache: &Cache,
         query: Query,
         reconciler: impl Reconciler,
-    ) -> Builder {
-        Builder::new(name.into(), cache, query, reconciler)
+    ) -> ControllerBuilder {
+        ControllerBuilder::new(name.into(), cache, query, reconciler)
     }
 
     /// A handle that stays usable while the controller runs.

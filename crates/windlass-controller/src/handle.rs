@@ -100,7 +100,7 @@ impl Handle {
         if let Some(status) = self.0.queue.inspect(key) {
             report.failures = status.failures;
             report.in_progress = status.in_progress;
-            report.next_run_in = status.due_in;
+            report.next_run_in = status.next_run_in;
         }
         Some(report)
     }

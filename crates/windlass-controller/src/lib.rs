@@ -50,7 +50,7 @@ mod source;
 mod wake;
 mod worker;
 
-pub use builder::{Builder, Host};
+pub use builder::{ControllerBuilder, Host};
 pub use context::Context;
 pub use controller::Controller;
 pub use error::{ControllerError, Error};

@@ -76,7 +76,7 @@ impl<R: Reconciler> AnyReconciler for R {
         match course {
             Course::Reconcile => self.reconcile(Arc::new(object()?), cx).await,
             Course::CleanUp => self.cleanup(Arc::new(object()?), cx).await,
-            Course::Rest => Ok(Outcome::done()),
+            _ => Ok(Outcome::done()),
         }
     }
 

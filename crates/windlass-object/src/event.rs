@@ -76,11 +76,6 @@ impl<T> Event<T> {
         &self.change
     }
 
-    /// What happened, by value.
-    pub fn into_change(self) -> Change<T> {
-        self.change
-    }
-
     /// How it was learnt.
     pub fn origin(&self) -> Origin {
         self.origin

@@ -65,5 +65,5 @@ pub use error::{Closed, DrainError, InvalidLimit};
 pub use item::{Cause, Item, Priority};
 pub use limiter::{Capped, Exponential, FastSlow, MaxOf, RateLimiter, TokenBucket};
 pub use observer::{Observer, WorkInProgress};
-pub use queue::{Builder, Drained, Queue};
+pub use queue::{Drained, Queue, QueueBuilder};
 pub use state::KeyStatus;

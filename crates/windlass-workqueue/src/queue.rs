@@ -56,8 +56,8 @@ impl<K: Hash + Eq + Clone + 'static> Queue<K> {
     }
 
     /// Starts a queue with another rate limiter or an observer.
-    pub fn builder() -> Builder<K> {
-        Builder {
+    pub fn builder() -> QueueBuilder<K> {
+        QueueBuilder {
             limiter: Box::new(Exponential::default()),
             observer: None,
         }
@@ -243,12 +243,12 @@ pub struct Drained {
 
 /// Settings for a [`Queue`].
 #[must_use]
-pub struct Builder<K> {
+pub struct QueueBuilder<K> {
     limiter: Box<dyn RateLimiter<K>>,
     observer: Option<Arc<dyn Observer>>,
 }
 
-impl<K: Hash + Eq + Clone + 'static> Builder<K> {
+impl<K: Hash + Eq + Clone + 'static> QueueBuilder<K> {
     /// Sets how long a failed key waits. The default is [`Exponential::default`].
     pub fn rate_limiter(mut self, limiter: impl RateLimiter<K>) -> Self {
         self.limiter = Box::new(limiter);
@@ -276,8 +276,8 @@ impl<K: Hash + Eq + Clone + 'static> Builder<K> {
     }
 }
 
-impl<K> fmt::Debug for Builder<K> {
+impl<K> fmt::Debug for QueueBuilder<K> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Builder").finish_non_exhaustive()
+        f.debug_struct("QueueBuilder").finish_non_exhaustive()
     }
 }

@@ -319,6 +319,9 @@ impl<K: Eq + Clone + 'static> State<K> {
         let entry = &self.table[id];
         if entry.place == Place::Aside && entry.timer().is_none() {
             self.table.remove(id);
+            if self.table.capacity() == 0 {
+                self.lines.release_memory();
+            }
         }
     }
 

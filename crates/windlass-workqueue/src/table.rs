@@ -6,12 +6,16 @@ use hashbrown::HashTable;
 
 /// An empty table keeps this many slots (about a megabyte), and gives a larger burst back.
 pub(crate) const RETAINED_SLOTS: usize = 16_384;
+/// In a large table each removal misses the processor's cache. Those of a batch wait together.
+const REMOVAL_BATCH: usize = 16;
 
 pub(crate) struct Table<K, V> {
     slots: Vec<Slot<K, V>>,
     by_hash: HashTable<SlotId>,
     /// Vacant slots, linked through `next`.
     vacant: Option<SlotId>,
+    /// Slots that have lost their key, but are still in `by_hash`.
+    leaving: Vec<SlotId>,
 }
 
 struct Slot<K, V> {
@@ -33,7 +37,7 @@ pub(crate) trait Value: Default {
 pub(crate) struct SlotId(std::num::NonZeroU32);
 
 impl SlotId {
-    fn index(self) -> usize {
+    pub(crate) fn index(self) -> usize {
         self.0.get() as usize - 1
     }
 }
@@ -67,20 +71,21 @@ impl<K: Eq, V: Value> Table<K, V> {
             slots: Vec::new(),
             by_hash: HashTable::new(),
             vacant: None,
+            leaving: Vec::new(),
         }
     }
 
     pub(crate) fn len(&self) -> usize {
-        self.by_hash.len()
+        self.by_hash.len() - self.leaving.len()
     }
 
-    #[cfg(test)]
     pub(crate) fn capacity(&self) -> usize {
         self.slots.capacity()
     }
 
     pub(crate) fn ids(&self) -> Vec<SlotId> {
-        self.by_hash.iter().copied().collect()
+        let ids = self.by_hash.iter().copied();
+        ids.filter(|&id| self.key(id).is_some()).collect()
     }
 
     pub(crate) fn key(&self, id: SlotId) -> Option<&K> {
@@ -108,6 +113,9 @@ impl<K: Eq, V: Value> Table<K, V> {
     }
 
     fn take_vacant(&mut self) -> SlotId {
+        if self.vacant.is_none() {
+            self.vacate();
+        }
         if let Some(id) = self.vacant {
             self.vacant = self.slots[id.index()].next;
             return id;
@@ -133,17 +141,24 @@ impl<K: Eq, V: Value> Table<K, V> {
     /// Frees a slot that is on no line.
     pub(crate) fn remove(&mut self, id: SlotId) {
         let slot = &mut self.slots[id.index()];
-        if let Ok(entry) = self
-            .by_hash
-            .find_entry(widen(slot.value.hash()), |&other| other == id)
-        {
-            entry.remove();
-        }
         slot.key = None;
-        slot.value = V::default();
-        slot.next = self.vacant.replace(id);
-        if self.by_hash.is_empty() && self.slots.len() > RETAINED_SLOTS {
+        slot.value = V::with_hash(slot.value.hash());
+        self.leaving.push(id);
+        if self.len() == 0 && self.slots.len() > RETAINED_SLOTS {
             *self = Self::new();
+        } else if self.leaving.len() == REMOVAL_BATCH {
+            self.vacate();
+        }
+    }
+
+    fn vacate(&mut self) {
+        for id in self.leaving.drain(..) {
+            let slot = &mut self.slots[id.index()];
+            let hash = widen(slot.value.hash());
+            if let Ok(entry) = self.by_hash.find_entry(hash, |&other| other == id) {
+                entry.remove();
+            }
+            slot.next = self.vacant.replace(id);
         }
     }
 

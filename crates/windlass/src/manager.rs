@@ -4,7 +4,7 @@ use kube::{Client, Resource};
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 use windlass_cache::{Cache, Fence, Query};
-use windlass_controller::{Builder, Controller, Handle, Reconciler};
+use windlass_controller::{Controller, ControllerBuilder, Handle, Reconciler};
 use windlass_lease::{Elector, Shards};
 
 #[cfg(feature = "metrics")]
@@ -76,8 +76,8 @@ impl Manager {
     }
 
     /// Starts a controller of every object of the reconciler's kind, named for that kind in lower
-    /// case. End with [`register`](Builder::register).
-    pub fn controller<R>(&self, reconciler: R) -> Builder<Registrar<'_>>
+    /// case. End with [`register`](ControllerBuilder::register).
+    pub fn controller<R>(&self, reconciler: R) -> ControllerBuilder<Registrar<'_>>
     where
         R: Reconciler<Object: Resource<DynamicType = ()>>,
     {
@@ -92,7 +92,7 @@ impl Manager {
         name: impl Into<String>,
         query: Query,
         reconciler: impl Reconciler,
-    ) -> Builder<Registrar<'_>> {
+    ) -> ControllerBuilder<Registrar<'_>> {
         Registrar::host(
             self,
             Controller::builder(name, &self.cache, query, reconciler),

@@ -1,7 +1,7 @@
 #[cfg(feature = "metrics")]
 use std::sync::Arc;
 
-use windlass_controller::{Builder, Controller, Host};
+use windlass_controller::{Controller, ControllerBuilder, Host};
 
 #[cfg(feature = "metrics")]
 use crate::metrics::ControllerMetrics;
@@ -10,7 +10,7 @@ use crate::{
     lifecycle::{Part, Stage},
 };
 
-/// What [`Builder::register`] gives a [`Manager`]'s controller to.
+/// What [`ControllerBuilder::register`] gives a [`Manager`]'s controller to.
 #[derive(Debug)]
 pub struct Registrar<'a> {
     manager: &'a Manager,
@@ -19,7 +19,10 @@ pub struct Registrar<'a> {
 }
 
 impl<'a> Registrar<'a> {
-    pub(crate) fn host(manager: &'a Manager, mut builder: Builder) -> Builder<Self> {
+    pub(crate) fn host(
+        manager: &'a Manager,
+        mut builder: ControllerBuilder,
+    ) -> ControllerBuilder<Self> {
         let registrar = Self {
             manager,
             #[cfg(feature = "metrics")]

@@ -80,7 +80,8 @@ impl Child {
             let namespace = default_namespace.ok_or_else(|| Error::other(problem))?;
             form["metadata"]["namespace"] = namespace.into();
         }
-        let id = identify(&form)?;
+        let key = Key::new(form["metadata"]["namespace"].as_str(), stated.key().name());
+        let id = ObjectId::new(stated.gvk().clone(), key);
         drop_unwritable(&mut form, kind);
         drop_placeholders(&mut form, &id);
         Ok(Self {
@@ -105,6 +106,10 @@ impl Child {
         }
         let digest = marks::digest(&counted.to_string());
         self.form["metadata"]["annotations"][marks::DIGEST] = digest.into();
+    }
+
+    pub(super) fn writes_status(&self) -> bool {
+        self.form.get("status").is_some()
     }
 
     pub(super) fn digest(&self) -> Option<&str> {

@@ -1,8 +1,9 @@
 //! Finds the fields that others set and that make the desired form invalid.
 
 use serde_json::Value;
+use windlass_strategy::{FieldPath, Segment};
 
-use super::field::{Path, Segment, item_name};
+use super::field::{item_name, path_to};
 
 /// How far above a rejected field the clash may lie: `resources.requests[cpu]` is rejected for
 /// what `resources.limits` holds.
@@ -12,32 +13,32 @@ const REACH: usize = 2;
 pub(super) struct Merged {
     object: Value,
     /// The topmost fields and items that only the live object has.
-    foreign: Vec<Path>,
+    foreign: Vec<FieldPath>,
 }
 
 impl Merged {
     pub(super) fn new(live: &Value, desired: &Value) -> Self {
         let (mut object, mut foreign) = (live.clone(), Vec::new());
-        merge(&Path::default(), &mut object, desired, &mut foreign);
+        merge(&FieldPath::root(), &mut object, desired, &mut foreign);
         foreign.retain(|path| {
-            !matches!(path.segments(), [Segment::Key(top), ..] if top == "metadata" || top == "status")
+            !matches!(path.segments(), [Segment::Field(top), ..] if top == "metadata" || top == "status")
         });
         Self { object, foreign }
     }
 
-    pub(super) fn without(&self, removed: &[Path]) -> Value {
+    pub(super) fn without(&self, removed: &[FieldPath]) -> Value {
         let mut object = self.object.clone();
         let mut removed: Vec<_> = removed.iter().collect();
         // Last first, so that no removal shifts the index of another.
         removed.sort_unstable_by(|a, b| b.cmp(a));
         for path in removed {
-            path.remove_from(&mut object);
+            path.remove(&mut object);
         }
         object
     }
 
     /// The foreign fields, not yet removed, that are nearest to one that the server rejected.
-    pub(super) fn suspects(&self, rejected: &[String], removed: &[Path]) -> Vec<Path> {
+    pub(super) fn suspects(&self, rejected: &[String], removed: &[FieldPath]) -> Vec<FieldPath> {
         let candidates = self.foreign.iter().filter(|path| !removed.contains(path));
         let ranked: Vec<_> = candidates
             .filter_map(|path| {
@@ -54,24 +55,26 @@ impl Merged {
     }
 
     /// The fields of the map at `path`, if removing just one of them might do.
-    pub(super) fn parts_of(&self, path: &Path) -> Vec<Path> {
+    pub(super) fn parts_of(&self, path: &FieldPath) -> Vec<FieldPath> {
         match (path.segments().last(), path.get(&self.object)) {
-            (Some(Segment::Key(_)), Some(Value::Object(fields))) if fields.len() > 1 => {
-                fields.keys().map(|key| path.key(key)).collect()
+            (Some(Segment::Field(_) | Segment::Key(_)), Some(Value::Object(fields)))
+                if fields.len() > 1 =>
+            {
+                fields.keys().map(|key| path_to(path, key)).collect()
             }
             _ => Vec::new(),
         }
     }
 }
 
-fn merge(path: &Path, live: &mut Value, desired: &Value, foreign: &mut Vec<Path>) {
+fn merge(path: &FieldPath, live: &mut Value, desired: &Value, foreign: &mut Vec<FieldPath>) {
     match (live, desired) {
         (Value::Object(live), Value::Object(desired)) => {
             let others = live.keys().filter(|key| !desired.contains_key(*key));
-            foreign.extend(others.map(|key| path.key(key)));
+            foreign.extend(others.map(|key| path_to(path, key)));
             for (key, value) in desired {
                 let slot = live.entry(key).or_insert(Value::Null);
-                merge(&path.key(key), slot, value, foreign);
+                merge(&path_to(path, key), slot, value, foreign);
             }
         }
         (Value::Array(live), Value::Array(desired)) => merge_items(path, live, desired, foreign),
@@ -79,7 +82,12 @@ fn merge(path: &Path, live: &mut Value, desired: &Value, foreign: &mut Vec<Path>
     }
 }
 
-fn merge_items(path: &Path, live: &mut Vec<Value>, desired: &[Value], foreign: &mut Vec<Path>) {
+fn merge_items(
+    path: &FieldPath,
+    live: &mut Vec<Value>,
+    desired: &[Value],
+    foreign: &mut Vec<FieldPath>,
+) {
     let Some(name) = item_name(desired).filter(|_| !desired.is_empty()) else {
         *live = desired.to_vec();
         return;
@@ -95,15 +103,17 @@ fn merge_items(path: &Path, live: &mut Vec<Value>, desired: &[Value], foreign: &
 }
 
 /// How many steps up from `rejected`, as the server spells it, one meets the way to `path`.
-fn distance(path: &Path, rejected: &str) -> Option<usize> {
+fn distance(path: &FieldPath, rejected: &str) -> Option<usize> {
     let steps: Vec<_> = rejected
         .split(['.', '[', ']'])
         .filter(|step| !step.is_empty())
         .collect();
     let shared = std::iter::zip(path.segments(), &steps)
         .take_while(|(segment, step)| match segment {
-            Segment::Key(key) => key == *step,
+            Segment::Field(name) => name == *step,
             Segment::Index(index) => step.parse() == Ok(*index),
+            // Its name has a dot, at which the steps are split.
+            _ => false,
         })
         .count();
     if shared == path.segments().len() {
@@ -130,11 +140,11 @@ mod tests {
         )
     }
 
-    fn suspects(rejected: &str, removed: &[Path]) -> Vec<Path> {
+    fn suspects(rejected: &str, removed: &[FieldPath]) -> Vec<FieldPath> {
         merged().suspects(&[rejected.to_owned()], removed)
     }
 
-    fn names(paths: &[Path]) -> Vec<String> {
+    fn names(paths: &[FieldPath]) -> Vec<String> {
         paths.iter().map(ToString::to_string).collect()
     }
 

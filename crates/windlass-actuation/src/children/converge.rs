@@ -3,13 +3,14 @@
 use serde_json::Value;
 use windlass_cache::{Object, Write};
 use windlass_ownership::Relation;
+use windlass_strategy::Effect;
 
 use super::{
     Action, Drift, FieldChange, Ignore, Step,
     child::{Child, is_kind},
     clash::Merged,
     definitions::{await_served, is_definition},
-    diff::{changes, is_surely_met, writable_part},
+    diff::{is_surely_met, written_changes},
     ignore::Held,
     run::Run,
 };
@@ -112,15 +113,13 @@ impl Run<'_> {
                 return Ok(step(Action::Keep, "it is as desired"));
             }
             if self.options.drift == Drift::Report {
-                return Ok(step(Action::Drifted, "someone changed it").changing(drift));
+                return Ok(step(Action::Drifted, "someone changed it").changing(|| drift));
             }
         }
         let version = live.meta().resource_version();
         match self.send(update.form, version, self.is_dry).await {
             Ok(after) => self.updated(&update, after),
-            Err(error) if error.request().is_some_and(|it| it.is_invalid()) => {
-                self.overcome(&update, error).await
-            }
+            Err(error) if error.is_invalid() => self.overcome(&update, error).await,
             Err(error) => Err(error),
         }
     }
@@ -153,12 +152,10 @@ impl Run<'_> {
         } else {
             let after = match self.send(form, live.meta().resource_version(), true).await {
                 Ok(after) => after.decode()?,
-                Err(error) if error.request().is_some_and(|it| it.is_invalid()) => {
-                    Merged::new(&before, form).without(&[])
-                }
+                Err(error) if error.is_invalid() => Merged::new(&before, form).without(&[]),
                 Err(error) => return Err(error),
             };
-            changes(&writable_part(&before, form), &writable_part(&after, form))
+            written_changes(before, after, child.writes_status())
         };
         self.memory
             .lock()
@@ -173,19 +170,25 @@ impl Run<'_> {
         if !self.is_dry {
             self.memory.lock().note(&child.id, form, object.meta(), &[]);
         }
-        let (before, after): (Value, Value) = (live.decode()?, object.decode()?);
         let reason = match self.owner.relation(live.meta()) {
             _ if update.is_repair => "someone changed it",
             Relation::Unowned => "it is adopted",
             _ => "its desired form changed",
         };
-        let changes = changes(&writable_part(&before, form), &writable_part(&after, form));
+        let (before, after) = ((*live).clone(), object.clone());
+        let writes_status = child.writes_status();
+        let changes = move || match (before.decode(), after.decode()) {
+            (Ok(before), Ok(after)) => written_changes(before, after, writes_status),
+            // Nested too deeply to decode. The write itself has succeeded.
+            _ => Vec::new(),
+        };
         let mut step = Step::new(&child.id, Action::Update, reason).changing(changes);
         step.is_repair = update.is_repair;
-        // The server has accepted the update, so an offline refusal would be wrong.
-        step.effect = (self.shared.policy.strategy_of(child.id.gvk()))
-            .map(|strategy| windlass_strategy::effect(strategy, after, &before))
-            .filter(|effect| !matches!(effect, windlass_strategy::Effect::Refused(_)));
+        if let Some(strategy) = self.shared.policy.strategy_of(child.id.gvk()) {
+            let effect = windlass_strategy::effect(strategy, object.decode()?, &live.decode()?);
+            // The server has accepted the update, so an offline refusal would be wrong.
+            step.effect = Some(effect).filter(|it| !matches!(it, Effect::Refused(_)));
+        }
         Ok(step.leaving(object))
     }
 

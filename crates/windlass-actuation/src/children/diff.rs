@@ -4,8 +4,9 @@ use std::collections::BTreeSet;
 use std::fmt;
 
 use serde_json::Value;
+use windlass_strategy::FieldPath;
 
-use super::field::Path;
+use super::field::path_to;
 use crate::marks::DIGEST;
 use crate::text::shorten;
 
@@ -42,11 +43,19 @@ impl fmt::Display for FieldChange {
     }
 }
 
-/// What a write of `desired` can change in `live`.
-pub(super) fn writable_part(live: &Value, desired: &Value) -> Value {
-    let mut part = live.clone();
+/// The differences between two versions of an object, in the part that a write can change.
+pub(super) fn written_changes(
+    before: Value,
+    after: Value,
+    writes_status: bool,
+) -> Vec<FieldChange> {
+    let [before, after] = [before, after].map(|it| writable_part(it, writes_status));
+    changes(&before, &after)
+}
+
+fn writable_part(mut part: Value, writes_status: bool) -> Value {
     if let Some(fields) = part.as_object_mut()
-        && desired.get("status").is_none()
+        && !writes_status
     {
         fields.remove("status");
     }
@@ -99,7 +108,7 @@ fn is_met(wanted: &Value, found: &Value, allow_extras: bool) -> bool {
 }
 
 /// The fields in which two versions of an object differ, bookkeeping aside.
-pub(super) fn changes(before: &Value, after: &Value) -> Vec<FieldChange> {
+fn changes(before: &Value, after: &Value) -> Vec<FieldChange> {
     let is_secret = after["apiVersion"] == "v1" && after["kind"] == "Secret";
     let show = |value: Option<&Value>| {
         value.map(|value| match is_secret {
@@ -109,7 +118,7 @@ pub(super) fn changes(before: &Value, after: &Value) -> Vec<FieldChange> {
     };
     let mut found = Vec::new();
     walk(
-        &Path::default(),
+        &FieldPath::root(),
         Some(before),
         Some(after),
         &mut |path, before, after| {
@@ -124,10 +133,10 @@ pub(super) fn changes(before: &Value, after: &Value) -> Vec<FieldChange> {
 }
 
 fn walk(
-    path: &Path,
+    path: &FieldPath,
     before: Option<&Value>,
     after: Option<&Value>,
-    report: &mut impl FnMut(&Path, Option<&Value>, Option<&Value>),
+    report: &mut impl FnMut(&FieldPath, Option<&Value>, Option<&Value>),
 ) {
     if before == after {
         return;
@@ -137,7 +146,7 @@ fn walk(
     if !keys.is_empty() && [before, after].iter().flatten().all(|it| it.is_object()) {
         for key in keys.iter().filter(|it| !BOOKKEEPING.contains(&it.as_str())) {
             let [before, after] = maps.map(|map| map.and_then(|map| map.get(*key)));
-            walk(&path.key(key), before, after, report);
+            walk(&path_to(path, key), before, after, report);
         }
     } else if let (Some(Value::Array(before)), Some(Value::Array(after))) = (before, after) {
         for index in 0..before.len().max(after.len()) {

@@ -3,7 +3,6 @@
 use std::fmt;
 use std::str::FromStr;
 
-use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use windlass_object::{GroupKind, Key, ObjectId};
 
@@ -159,7 +158,7 @@ fn collect(
 
 /// The live value of one ignored field. It is sent in place of the desired one, because an apply
 /// that left the field out would reset it.
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone)]
 pub(super) struct Held {
     at: Vec<Hop>,
     value: Option<Value>,
@@ -195,7 +194,7 @@ impl Held {
     }
 }
 
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone)]
 enum Hop {
     Key(String),
     Index(usize),
@@ -227,7 +226,7 @@ impl Hop {
 /// The live values of the children's ignored fields, for another program that writes the children.
 ///
 /// It serializes, and then shows a Secret's ignored values too.
-#[derive(Clone, Default, Serialize, Deserialize)]
+#[derive(Clone, Default)]
 pub struct HeldFields(Vec<(String, Vec<Held>)>);
 
 impl HeldFields {
@@ -267,6 +266,7 @@ impl fmt::Debug for HeldFields {
 mod tests {
     use super::*;
     use crate::children::child::identify;
+    use proptest::prelude::*;
     use serde_json::json;
 
     fn deployment(spec: Value) -> Value {
@@ -276,14 +276,13 @@ mod tests {
         })
     }
 
-    /// The spec that is sent, after a trip through JSON.
+    /// The spec that is sent.
     fn sent(rules: &str, desired: Value, live: Value) -> Value {
         let (mut desired, live) = (deployment(desired), deployment(live));
         let (id, mut held) = (identify(&desired).unwrap(), HeldFields::default());
         for rule in Ignore::parse_list(rules).unwrap() {
             held.insert(&id, rule.hold(&id, &desired, &live));
         }
-        let held: HeldFields = serde_json::from_value(json!(held)).unwrap();
         held.overlay(&mut desired);
         desired["spec"].take()
     }
@@ -324,6 +323,32 @@ mod tests {
             let rule = format!("{target}:/spec/replicas");
             let spec = sent(&rule, json!({"replicas": 1}), json!({"replicas": 5}));
             assert_eq!(spec["replicas"], replicas, "{rule}");
+        }
+    }
+
+    proptest! {
+        #[test]
+        fn any_rules_are_refused_or_spare_the_identity_and_the_marks(
+            rules in r"((Deployment(/web)?:)?(/(\*|metadata|labels|name|kind|spec|list|[0-9]{1,21}|windlass.dev~1owner-uid|[~:01é]{0,3})){1,4}[, \n]){0,3}|.{0,20}",
+        ) {
+            let object = |name, value| {
+                let labels = json!({"windlass.dev/owner-uid": name, "theirs": value});
+                json!({
+                    "apiVersion": "apps/v1", "kind": "Deployment",
+                    "metadata": {"namespace": "n", "name": name, "labels": labels},
+                    "spec": {"list": [{"name": value}, value]},
+                })
+            };
+            let (desired, live) = (object("web", 1), object("other", 2));
+            let (id, mut sent) = (identify(&desired).unwrap(), desired.clone());
+            for rule in Ignore::parse_list(&rules).unwrap_or_default() {
+                for field in rule.hold(&id, &desired, &live) {
+                    field.clone().blank(&mut desired.clone());
+                    field.overlay(&mut sent);
+                }
+            }
+            prop_assert_eq!(identify(&sent).unwrap(), id);
+            prop_assert_eq!(&sent["metadata"]["labels"]["windlass.dev/owner-uid"], "web");
         }
     }
 

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::Value;
 use windlass_object::{Gvk, Meta, ObjectId};
 
 use crate::{Error, GateError, Subject, subject::finalizers_with};
@@ -52,7 +52,8 @@ impl Inventory {
             namespaces,
         };
         let entries: Vec<_> = kinds.into_iter().map(entry).collect();
-        (!entries.is_empty()).then(|| json!(entries).to_string())
+        let text = serde_json::to_string(&entries).ok();
+        text.filter(|_| !entries.is_empty())
     }
 }
 
@@ -92,6 +93,8 @@ impl Subject {
 
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
+
     use super::*;
 
     #[test]
@@ -104,5 +107,24 @@ mod tests {
         assert_eq!(inventory.0.len(), 3);
         assert_eq!(inventory.to_annotation().unwrap(), text);
         assert_eq!(Inventory::default().to_annotation(), None);
+    }
+
+    proptest! {
+        #[test]
+        fn any_text_is_refused_or_survives_a_rewrite(
+            entries in prop::collection::vec(("[av1/]{0,5}", ".{0,3}", prop::collection::vec(".{0,2}", 0..3)), 0..5),
+            damage in prop::option::of((any::<prop::sample::Index>(), any::<char>())),
+        ) {
+            let entry = |(api_version, kind, namespaces)| Entry { api_version, kind, namespaces };
+            let entries: Vec<_> = entries.into_iter().map(entry).collect();
+            let mut text: Vec<_> = serde_json::to_string(&entries).unwrap().chars().collect();
+            if let Some((at, character)) = damage {
+                *at.get_mut(&mut text) = character;
+            }
+            if let Ok(read) = Inventory::parse(&String::from_iter(text)) {
+                let again = read.to_annotation().map(|it| Inventory::parse(&it).unwrap());
+                prop_assert_eq!(again.unwrap_or_default(), read);
+            }
+        }
     }
 }

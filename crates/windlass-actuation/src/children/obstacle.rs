@@ -2,14 +2,10 @@
 
 use serde_json::{Value, json};
 use windlass_cache::{Delete, Deleted, Object, Write};
+use windlass_strategy::FieldPath;
 
 use super::{
-    Action, Step,
-    clash::Merged,
-    converge::Update,
-    diff::{changes, writable_part},
-    field::Path,
-    managed::drop_abandoned,
+    Action, Step, clash::Merged, converge::Update, diff::written_changes, managed::drop_abandoned,
     run::Run,
 };
 use crate::Error;
@@ -80,9 +76,9 @@ impl Run<'_> {
         }
         let before: Value = live.decode()?;
         let after = Merged::new(&before, &child.form).without(&[]);
-        let [before, after] = [before, after].map(|it| writable_part(&it, &child.form));
+        let writes_status = child.writes_status();
         let step = Step::new(&child.id, Action::Recreate, "an immutable field changed")
-            .changing(changes(&before, &after));
+            .changing(move || written_changes(before, after, writes_status));
         if !self.is_dry {
             let delete = Delete::new(child.id.clone())
                 .if_uid(live.meta().uid())
@@ -95,7 +91,11 @@ impl Run<'_> {
     }
 
     /// The least of other people's fields without which the server accepts the desired form.
-    async fn find_clash(&self, merged: &Merged, error: &Error) -> Result<Option<Vec<Path>>, Error> {
+    async fn find_clash(
+        &self,
+        merged: &Merged,
+        error: &Error,
+    ) -> Result<Option<Vec<FieldPath>>, Error> {
         let mut rejected = rejected_fields(error);
         let mut removed = Vec::new();
         for _ in 0..ROUNDS {
@@ -113,7 +113,11 @@ impl Run<'_> {
     }
 
     /// Puts back each field, or all but one part of it, where the server allows.
-    async fn refine(&self, merged: &Merged, mut removed: Vec<Path>) -> Result<Vec<Path>, Error> {
+    async fn refine(
+        &self,
+        merged: &Merged,
+        mut removed: Vec<FieldPath>,
+    ) -> Result<Vec<FieldPath>, Error> {
         let mut budget = 0..REFINEMENTS;
         for path in removed.clone() {
             let parts = merged.parts_of(&path).into_iter().map(Some);
@@ -133,7 +137,7 @@ impl Run<'_> {
     async fn try_without(
         &self,
         merged: &Merged,
-        paths: &[Path],
+        paths: &[FieldPath],
     ) -> Result<Option<Vec<String>>, Error> {
         let trial = Write::replace(merged.without(paths)).dry_run();
         match self.subject.writer.write(trial).await {

@@ -1,4 +1,7 @@
-use std::{fmt, sync::Arc};
+use std::{
+    fmt,
+    sync::{Arc, LazyLock},
+};
 
 use serde_json::Value;
 use windlass_cache::Object;
@@ -40,12 +43,15 @@ pub struct Step {
     id: ObjectId,
     action: Action,
     reason: String,
-    pub(super) changes: Vec<FieldChange>,
+    changes: Option<Arc<Changes>>,
     pub(super) effect: Option<Effect>,
     pub(super) object: Option<Object>,
     pub(super) is_repair: bool,
     pub(super) is_anothers: bool,
 }
+
+/// Most steps are never asked what they change, so that is worked out on demand.
+type Changes = LazyLock<Vec<FieldChange>, Box<dyn FnOnce() -> Vec<FieldChange> + Send>>;
 
 impl Step {
     pub(super) fn new(id: &ObjectId, action: Action, reason: impl fmt::Display) -> Self {
@@ -53,7 +59,7 @@ impl Step {
             id: id.clone(),
             action,
             reason: reason.to_string(),
-            changes: Vec::new(),
+            changes: None,
             effect: None,
             object: None,
             is_repair: false,
@@ -66,8 +72,11 @@ impl Step {
         self
     }
 
-    pub(super) fn changing(mut self, changes: Vec<FieldChange>) -> Self {
-        self.changes = changes;
+    pub(super) fn changing(
+        mut self,
+        changes: impl FnOnce() -> Vec<FieldChange> + Send + 'static,
+    ) -> Self {
+        self.changes = Some(Arc::new(LazyLock::new(Box::new(changes))));
         self
     }
 
@@ -88,7 +97,9 @@ impl Step {
 
     /// The fields that an update changes, or that have drifted.
     pub fn changes(&self) -> &[FieldChange] {
-        &self.changes
+        self.changes
+            .as_ref()
+            .map_or(&[], |changes| changes.as_slice())
     }
 
     /// What an update means, if the kind has a strategy.
@@ -107,7 +118,7 @@ impl Step {
     }
 
     fn with_paths(&self) -> String {
-        match first_few(self.changes.iter().map(FieldChange::path), ", ").as_str() {
+        match first_few(self.changes().iter().map(FieldChange::path), ", ").as_str() {
             "" => self.id.to_string(),
             paths => format!("{} ({paths})", self.id),
         }
@@ -238,7 +249,7 @@ impl fmt::Display for Step {
         if matches!(self.effect, Some(Effect::Rollout(_))) {
             f.write_str(", and its Pods are replaced")?;
         }
-        (self.changes.iter()).try_for_each(|change| write!(f, "\n  {change}"))
+        (self.changes().iter()).try_for_each(|change| write!(f, "\n  {change}"))
     }
 }
 

@@ -75,6 +75,9 @@ impl Run<'_> {
         let stays: HashSet<_> = (steps.iter().filter(|step| step.action() == Action::Keep))
             .map(|step| place_of(step.id()))
             .collect();
+        if places == recorded {
+            return Ok(steps);
+        }
         for place in recorded.0 {
             // Only the server can say that a place is empty and may be forgotten.
             if !places.0.contains(&place)

@@ -2,6 +2,7 @@
 
 use std::{collections::HashSet, sync::Arc};
 
+use futures::future::join_all;
 use parking_lot::Mutex;
 use serde_json::Value;
 use windlass_cache::{Object, Query, View};
@@ -12,9 +13,12 @@ use super::{
     Action, Drift, HeldFields, Ignore, Inventory, Options, Plan, Step, autoscalers,
     child::{Child, Kind, describe, identity},
     definitions::{is_foundation, served_kinds},
-    inventory::place_of,
+    inventory::{Place, place_of},
 };
 use crate::{DeletionPolicy, Error, GateError, Subject, actuator::Shared, marks, memory::Memory};
+
+/// How many neighbours of one kind are written at once.
+const WRITES_AT_ONCE: usize = 8;
 
 pub(super) struct Run<'a> {
     pub(super) subject: &'a Subject,
@@ -24,6 +28,7 @@ pub(super) struct Run<'a> {
     pub(super) options: Options,
     pub(super) is_dry: bool,
     abandons: bool,
+    views: Mutex<Vec<(Place, View)>>,
 }
 
 impl<'a> Run<'a> {
@@ -66,6 +71,7 @@ impl<'a> Run<'a> {
             options,
             is_dry,
             abandons: gate.deletion_policy_of(object.meta()) != Ok(DeletionPolicy::Delete),
+            views: Mutex::default(),
         })
     }
 
@@ -97,14 +103,18 @@ impl<'a> Run<'a> {
             let finalize = children.iter().any(|child| child.needs_finalizer);
             self.subject.record(&inventory, finalize).await?;
         }
-        for child in &children {
-            steps.push(match self.converge(child).await {
-                Ok(step) => step,
-                Err(error) if error.request().is_some_and(|it| it.is_fenced()) => {
-                    return Err(error);
-                }
-                Err(error) => Step::new(&child.id, Action::Refuse, error),
-            });
+        let of_one_kind = children.chunk_by(|a, b| a.id.gvk() == b.id.gvk());
+        for batch in Vec::from_iter(of_one_kind.flat_map(|all| all.chunks(WRITES_AT_ONCE))) {
+            let results = join_all(batch.iter().map(|child| self.converge(child))).await;
+            for (child, result) in std::iter::zip(batch, results) {
+                steps.push(match result {
+                    Ok(step) => step,
+                    Err(error) if error.request().is_some_and(|it| it.is_fenced()) => {
+                        return Err(error);
+                    }
+                    Err(error) => Step::new(&child.id, Action::Refuse, error),
+                });
+            }
         }
         let is_whole = !self.is_verbatim() && !self.options.is_partial;
         if is_whole && steps.iter().all(|step| step.action() != Action::Refuse) {
@@ -146,7 +156,7 @@ impl<'a> Run<'a> {
     ) -> Result<(Vec<Child>, Vec<Step>), Error> {
         let usual = (!self.is_verbatim()).then(|| self.injector()).transpose()?;
         // A namespace or a definition that was collected would take kept objects with it.
-        let for_foundations = usual.clone().map(Injector::annotations_only);
+        let for_foundations = || usual.clone().map(Injector::annotations_only);
         let defined: Vec<_> = desired.iter().flatten().flat_map(served_kinds).collect();
         let (mut children, mut refused) = (Vec::new(), Vec::new());
         for (position, object) in desired.into_iter().enumerate() {
@@ -156,7 +166,7 @@ impl<'a> Run<'a> {
                 let kind = self.kind(&manifest::gvk(&object)?, &defined).await?;
                 let namespace = self.owner.key().namespace();
                 let injector = if is_foundation(&id) {
-                    &for_foundations
+                    &for_foundations()
                 } else {
                     &usual
                 };
@@ -213,6 +223,10 @@ impl<'a> Run<'a> {
         gvk: &Gvk,
         namespace: Option<&str>,
     ) -> Result<Option<View>, Error> {
+        let is_here = |(place, _): &&(Place, _)| (&place.0, place.1.as_deref()) == (gvk, namespace);
+        if let Some((_, view)) = self.views.lock().iter().find(is_here) {
+            return Ok(Some(view.clone()));
+        }
         let mapping = self.shared.cache.mapper().mapping(gvk).await;
         if self.options.is_unwatched || !mapping.is_ok_and(|it| it.supports("watch")) {
             return Ok(None);
@@ -226,7 +240,10 @@ impl<'a> Run<'a> {
             watch.follow_status();
         }
         self.memory.lock().hold(&watch);
-        watch.synced().await.map(Some)
+        let view = watch.synced().await?;
+        let place = (gvk.clone(), namespace.map(str::to_owned));
+        self.views.lock().push((place, view.clone()));
+        Ok(Some(view))
     }
 
     pub(super) async fn read_live(&self, child: &Child) -> Result<Option<Object>, Error> {

@@ -21,7 +21,7 @@ struct Books {
 
 impl Books {
     fn new(rig: &Rig) -> Self {
-        let ledger = Ledger::new(&rig.cache).with_patience(Duration::MAX);
+        let ledger = Ledger::new(&rig.cache).settle_timeout(Duration::MAX);
         Self {
             writer: ledger.writer(rig.key("owner"), "test"),
             ledger,
@@ -215,7 +215,7 @@ async fn the_wait_has_a_bound_and_skips_what_changed_nothing() {
     let impatient = books
         .ledger
         .clone()
-        .with_patience(Duration::from_millis(100));
+        .settle_timeout(Duration::from_millis(100));
     soon(impatient.settle(&books.key)).await;
     assert_eq!(all(&view), ["a"]);
 }

@@ -7,7 +7,9 @@ use serde_json::{Value, json};
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 use windlass_cache::{Cache, Query};
-use windlass_controller::{Builder, Controller, ControllerError, Error, Handle, KeyReport};
+use windlass_controller::{
+    Controller, ControllerBuilder, ControllerError, Error, Handle, KeyReport,
+};
 use windlass_object::Key;
 use windlass_testenv::{ControlPlane, Proxy, eventually};
 
@@ -43,11 +45,11 @@ impl Rig {
         }
     }
 
-    pub(crate) fn builder(&self) -> Builder {
+    pub(crate) fn builder(&self) -> ControllerBuilder {
         self.builder_of(Query::of::<ConfigMap>())
     }
 
-    pub(crate) fn builder_of(&self, query: Query) -> Builder {
+    pub(crate) fn builder_of(&self, query: Query) -> ControllerBuilder {
         Controller::builder("puppet", &self.cache, query, Puppet(self.log.clone()))
             .observer(self.log.clone())
     }
@@ -96,7 +98,7 @@ impl Rig {
 }
 
 impl Running {
-    pub(crate) fn start(builder: Builder) -> Self {
+    pub(crate) fn start(builder: ControllerBuilder) -> Self {
         let (controller, shutdown) = (builder.build().unwrap(), CancellationToken::new());
         Self {
             handle: controller.handle(),

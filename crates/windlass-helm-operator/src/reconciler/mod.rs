@@ -132,7 +132,7 @@ impl Pass<'_> {
         let verdict = self.subject().verdict().await?;
         self.subject().status().show_verdict(&verdict);
         match verdict {
-            Verdict::Run { interval } => {
+            Verdict::Run { interval, .. } => {
                 self.converge().await?;
                 let delay = match interval {
                     Some(mean) => jitter(mean),

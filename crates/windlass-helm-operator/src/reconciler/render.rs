@@ -79,7 +79,7 @@ impl<'a> Rendering<'a> {
         if !self.is_retry {
             pass.subject()
                 .status()
-                .set(Condition::not_ready("Updating", "Update in progress"));
+                .set_condition(Condition::not_ready("Updating", "Update in progress"));
         }
         pass.subject().write_status().await?;
 

@@ -51,7 +51,7 @@ impl Pass<'_> {
         let objects = manifest.objects()?;
         let mut children = self.children(&objects)?;
         if self.options.track_readiness {
-            children = children.readiness();
+            children = children.await_readiness();
         }
         let plan = children.apply().await.map_err(|error| {
             let mut redactor = self.redactor();

@@ -101,13 +101,13 @@ impl Pass<'_> {
                 message,
                 retry,
             }) => {
-                status.set(Condition::new(
+                status.set_condition(Condition::new(
                     IRRECONCILABLE,
                     true,
                     "ReconcileError",
                     &message,
                 ));
-                status.set(Condition::not_ready(reason, &message));
+                status.set_condition(Condition::not_ready(reason, &message));
                 Ok(again(retry))
             }
             // As an error it is logged and counted. The queue's retry then finds the wait.
@@ -121,7 +121,7 @@ impl Pass<'_> {
             }
             Err(Halt::Error(error)) => {
                 self.show_irreconcilable(Some(&error));
-                status.set(Condition::not_ready(
+                status.set_condition(Condition::not_ready(
                     self.failure_reason(),
                     format!("{error:#}"),
                 ));
@@ -136,12 +136,12 @@ impl Pass<'_> {
 
     pub(super) fn show_initialized(&self) {
         let status = self.subject().status();
-        status.set(Condition::new(INITIALIZED, true, "", ""));
+        status.set_condition(Condition::new(INITIALIZED, true, "", ""));
         match self.options.ignored.join(", ").as_str() {
-            "" => status.remove(ANNOTATION_IGNORED),
+            "" => status.remove_condition(ANNOTATION_IGNORED),
             keys => {
                 let message = format!("{keys}: expected true or false, so the default applies");
-                status.set(Condition::new(
+                status.set_condition(Condition::new(
                     ANNOTATION_IGNORED,
                     true,
                     "NotABoolean",
@@ -154,32 +154,32 @@ impl Pass<'_> {
     pub(super) fn show_deployed(&self, operation: Operation, message: &str) {
         let is_deployed = operation != Operation::Uninstall;
         let condition = Condition::new(DEPLOYED, is_deployed, operation.success_reason(), message);
-        self.subject().status().set(condition);
+        self.subject().status().set_condition(condition);
     }
 
     pub(super) fn show_not_deployed(&self) {
-        self.subject().status().remove(DEPLOYED);
+        self.subject().status().remove_condition(DEPLOYED);
     }
 
     pub(super) fn show_no_failure(&self) {
-        self.subject().status().remove(RELEASE_FAILED);
+        self.subject().status().remove_condition(RELEASE_FAILED);
     }
 
     pub(super) fn show_irreconcilable(&self, error: Option<&anyhow::Error>) {
         let status = self.subject().status();
         match error {
-            Some(error) => status.set(Condition::new(
+            Some(error) => status.set_condition(Condition::new(
                 IRRECONCILABLE,
                 true,
                 "ReconcileError",
                 format!("{error:#}"),
             )),
-            None => status.remove(IRRECONCILABLE),
+            None => status.remove_condition(IRRECONCILABLE),
         }
     }
 
     pub(super) fn show_readiness(&self, readiness: &Readiness) {
-        self.subject().status().set(match readiness {
+        self.subject().status().set_condition(match readiness {
             Readiness::Waiting(what) => Condition::not_ready("DependencyNotReady", what),
             Readiness::Failed(what) => Condition::not_ready("UpdateFailed", what),
             _ => Condition::up_to_date(),
@@ -193,13 +193,13 @@ impl Pass<'_> {
         }: &Failure,
     ) {
         let status = self.subject().status();
-        status.set(Condition::new(
+        status.set_condition(Condition::new(
             RELEASE_FAILED,
             true,
             operation.error_reason(),
             cause,
         ));
-        status.set(Condition::not_ready(self.failure_reason(), cause));
+        status.set_condition(Condition::not_ready(self.failure_reason(), cause));
     }
 
     fn failure_reason(&self) -> &'static str {

@@ -53,7 +53,7 @@ impl Pass<'_> {
                 self.check_idle(&history)?;
             }
             if !is_retry {
-                status.set(Condition::not_ready("Deleting", "Deletion in progress"));
+                status.set_condition(Condition::not_ready("Deleting", "Deletion in progress"));
             }
             let slot = self.helm_slot().await?;
             if let Err(error) = self.run_uninstall(&slot).await {
@@ -73,11 +73,11 @@ impl Pass<'_> {
         if remaining > 0 && self.options.wait_for_uninstall {
             let waiting = "Waiting until all resources are deleted.";
             self.show_deployed(Operation::Uninstall, waiting);
-            status.set(Condition::not_ready("Deleting", waiting));
+            status.set_condition(Condition::not_ready("Deleting", waiting));
             return Ok(false);
         }
         self.show_deployed(Operation::Uninstall, "");
-        status.set(Condition::not_ready("Deleted", "Successfully deleted"));
+        status.set_condition(Condition::not_ready("Deleted", "Successfully deleted"));
         status.set_field(DEPLOYED_RELEASE, Value::Null);
         status.set_field(PENDING_OBJECTS, Value::Null);
         self.subject().write_status().await?;

@@ -9,8 +9,6 @@ use crate::{Cause, Priority};
 #[derive(Default)]
 pub(super) struct Entry {
     pub(super) place: Place,
-    /// When the key took that place.
-    pub(super) since: Time,
     /// Forgotten while in progress, so the worker's verdict is void.
     pub(super) forgotten: bool,
     /// Boxed, as most keys pass through with neither a timer nor a failure.
@@ -71,7 +69,7 @@ pub struct KeyStatus {
     /// Whether a worker holds the key.
     pub in_progress: bool,
     /// How long until its next run is due: zero if it only waits for a worker.
-    pub due_in: Option<Duration>,
+    pub next_run_in: Option<Duration>,
     /// Failed attempts since its last success.
     pub failures: u32,
 }
@@ -121,7 +119,7 @@ impl Entry {
         };
         KeyStatus {
             in_progress: matches!(self.place, Place::Working { .. }),
-            due_in: due.map(|due| due.since(now)),
+            next_run_in: due.map(|due| due.since(now)),
             failures: self.backoff().failures,
         }
     }

@@ -17,7 +17,9 @@ pub(super) struct Lines {
     ready: [Line; 2],
     working: Line,
     overtakes: u8,
-    /// The sum of the start times in `working`, kept only for an observer.
+    /// By slot, when its key took its place. Like `starts`, it is kept only for an observer.
+    since: Vec<Time>,
+    /// The sum of the start times in `working`.
     starts: Duration,
     epoch: Instant,
     observer: Option<Arc<dyn Observer>>,
@@ -29,6 +31,7 @@ impl Lines {
             ready: Default::default(),
             working: Line::default(),
             overtakes: 0,
+            since: Vec::new(),
             starts: Duration::ZERO,
             epoch,
             observer,
@@ -68,7 +71,11 @@ impl Lines {
             }
             Place::Working { rerun } => return *rerun = Some(run),
             Place::Ready(_) => drop(self.withdraw(table, id)),
-            Place::Aside => table[id].since = since,
+            Place::Aside if self.observer.is_some() => {
+                self.since.resize(table.capacity(), Time::START);
+                self.since[id.index()] = since;
+            }
+            Place::Aside => {}
         }
         table[id].place = Place::Ready(run);
         table.push_back(&mut self.ready[run.priority as usize], id);
@@ -96,24 +103,19 @@ impl Lines {
         id: SlotId,
         now: Time,
     ) -> Option<Run> {
-        let Entry {
-            place: Place::Ready(run),
-            since,
-            ..
-        } = table[id]
-        else {
+        let Place::Ready(run) = table[id].place else {
             return None;
         };
         let overtook = run.priority == Priority::Normal && self.front(Priority::Low).is_some();
         self.overtakes = if overtook { self.overtakes + 1 } else { 0 };
         self.withdraw(table, id);
         table[id].place = Place::Working { rerun: None };
-        table[id].since = now;
         table.push_back(&mut self.working, id);
         if let Some(observer) = &self.observer {
+            let since = std::mem::replace(&mut self.since[id.index()], now);
             self.starts += now.elapsed();
             observer.started(now.since(since));
-            observer.in_progress(self.work_in_progress(table));
+            observer.in_progress(self.work_in_progress());
         }
         Some(run)
     }
@@ -125,30 +127,34 @@ impl Lines {
         id: SlotId,
         now: Time,
     ) -> Option<Run> {
-        let Entry {
-            place: Place::Working { rerun },
-            since,
-            ..
-        } = table[id]
-        else {
+        let Place::Working { rerun } = table[id].place else {
             return None;
         };
         table[id].place = Place::Aside;
         table.unlink(&mut self.working, id);
         if let Some(observer) = &self.observer {
+            let since = self.since[id.index()];
             self.starts -= since.elapsed();
             observer.finished(now.since(since));
-            observer.in_progress(self.work_in_progress(table));
+            observer.in_progress(self.work_in_progress());
         }
         rerun
+    }
+
+    /// Follows a table that has given its slots back.
+    pub(super) fn release_memory(&mut self) {
+        self.since = Vec::new();
     }
 
     fn front(&self, priority: Priority) -> Option<SlotId> {
         self.ready[priority as usize].front()
     }
 
-    fn work_in_progress<K>(&self, table: &Table<K, Entry>) -> WorkInProgress {
-        let oldest = self.working.front().map(|id| table[id].since.elapsed());
+    fn work_in_progress(&self) -> WorkInProgress {
+        let oldest = self
+            .working
+            .front()
+            .map(|id| self.since[id.index()].elapsed());
         WorkInProgress::new(self.epoch, self.working.len(), oldest, self.starts)
     }
 

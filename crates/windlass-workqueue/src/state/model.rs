@@ -156,7 +156,7 @@ impl Model {
         let due = self.next_run(key);
         (in_progress || due.is_some()).then(|| KeyStatus {
             in_progress,
-            due_in: due.map(|due| Duration::from_millis(due - self.now)),
+            next_run_in: due.map(|due| Duration::from_millis(due - self.now)),
             failures: self.failures(key),
         })
     }

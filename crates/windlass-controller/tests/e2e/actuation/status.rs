@@ -76,7 +76,7 @@ async fn a_status_write_that_meets_a_conflict_keeps_what_the_other_wrote() {
         .patch(&format!("{}/status", world.owner_path()), theirs)
         .await;
     world.declare(json!({"changed": true})).await;
-    subject.status().set(Condition::up_to_date());
+    subject.status().set_condition(Condition::up_to_date());
     assert!(subject.write_status().await.unwrap());
     assert!(!subject.write_status().await.unwrap());
     let owner = world.owner().await;
@@ -85,6 +85,17 @@ async fn a_status_write_that_meets_a_conflict_keeps_what_the_other_wrote() {
         owner["status"]["observedGeneration"], 1,
         "the new spec has not been acted on"
     );
+}
+
+#[tokio::test]
+async fn a_status_field_that_cannot_be_serialized_is_named() {
+    let world = World::idle().await;
+    world.declare(json!({})).await;
+    let subject = world.subject().await;
+    let keyed_by_pairs = std::collections::BTreeMap::from([((1, 2), 3)]);
+    subject.status().set_field("grid", keyed_by_pairs);
+    let error = subject.write_status().await.unwrap_err();
+    assert_eq!(error.to_string(), "status.grid: key must be a string");
 }
 
 #[tokio::test]

@@ -54,7 +54,7 @@ impl Reconciler for Bundles {
             children = children.adopt();
         }
         if spec["readiness"] == true {
-            children = children.readiness();
+            children = children.await_readiness();
         }
         if spec["partial"] == true {
             children = children.partial();

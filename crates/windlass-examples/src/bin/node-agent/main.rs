@@ -38,7 +38,7 @@ impl Reconciler for Agents {
             .with_all(children::permissions(cx.key()))
             .with(children::daemon_set(cx.key(), &agent.spec))
             .with_all(children::announcement(cx.key(), &agent.spec))
-            .readiness()
+            .await_readiness()
             .apply()
             .await?;
         Ok(Outcome::done())
