@@ -6,20 +6,14 @@ use std::{collections::BTreeSet, fs, path::Path};
 
 use anyhow::{Context, Result};
 use syn::{
-    Attribute, Fields, FnArg, Ident, ImplItem, Item, ItemImpl, Pat, Signature, TraitItem, Type,
-    Visibility,
+    Attribute, Expr, Fields, FnArg, GenericArgument, Ident, ImplItem, Item, ItemImpl, Pat,
+    PathArguments, Signature, TraitItem, Type, Visibility,
 };
 
 pub(super) fn listing(lib: &Path) -> Result<String> {
     let mut items = Vec::new();
-    collect(lib, lib.parent().unwrap_or(lib), &mut items)?;
-    let hidden = items.iter().filter_map(|item| match item {
-        Item::Struct(it) if !is_public(&it.vis) => Some(it.ident.clone()),
-        Item::Enum(it) if !is_public(&it.vis) => Some(it.ident.clone()),
-        Item::Trait(it) if !is_public(&it.vis) => Some(it.ident.clone()),
-        _ => None,
-    });
-    let mut hidden: BTreeSet<_> = hidden.collect();
+    collect(lib, lib.parent().unwrap_or(lib), true, &mut items)?;
+    let mut hidden = private_names(&items);
     for item in &items {
         match item {
             Item::Struct(it) if is_public(&it.vis) => hidden.remove(&it.ident),
@@ -33,23 +27,35 @@ pub(super) fn listing(lib: &Path) -> Result<String> {
         .filter_map(|it| public_face(it, &hidden))
         .collect();
     let text = prettyplease::unparse(&file);
-    let text = text.replace(",\n    {}\n", ";\n").replace(" {}\n", ";\n");
+    let text = text
+        .replace(" = ;", ";")
+        .replace(",\n    {}\n", ";\n")
+        .replace(" {}\n", ";\n");
     Ok(text.replace("\n}\n", "\n}\n\n"))
 }
 
 /// The items of a module and of the modules in its `folder`, tests aside.
-fn collect(file: &Path, folder: &Path, items: &mut Vec<Item>) -> Result<()> {
+fn collect(file: &Path, folder: &Path, is_reachable: bool, items: &mut Vec<Item>) -> Result<()> {
     let parse = || Ok::<_, anyhow::Error>(syn::parse_file(&fs::read_to_string(file)?)?);
     let parsed = parse().with_context(|| format!("cannot read {}", file.display()))?;
+    // A private type may have the name of a public one elsewhere.
+    let private = private_names(&parsed.items);
     for item in parsed.items {
+        if matches!(&item, Item::Impl(it) if mentions(it, &private))
+            || matches!(item, Item::Use(_) if !is_reachable)
+        {
+            continue;
+        }
         if let Item::Mod(module) = &item {
             if module.content.is_some() || module.attrs.iter().any(is_for_tests) {
                 continue;
             }
             let inner = folder.join(module.ident.to_string());
             let file = Some(inner.with_extension("rs")).filter(|it| it.exists());
+            let file = file.unwrap_or_else(|| inner.join("mod.rs"));
+            let is_reachable = is_reachable && is_public(&module.vis);
             items.push(item);
-            collect(&file.unwrap_or_else(|| inner.join("mod.rs")), &inner, items)?;
+            collect(&file, &inner, is_reachable, items)?;
         } else {
             items.push(item);
         }
@@ -57,11 +63,42 @@ fn collect(file: &Path, folder: &Path, items: &mut Vec<Item>) -> Result<()> {
     Ok(())
 }
 
+fn private_names(items: &[Item]) -> BTreeSet<Ident> {
+    let names = items.iter().filter_map(|item| match item {
+        Item::Struct(it) if !is_public(&it.vis) => Some(it.ident.clone()),
+        Item::Enum(it) if !is_public(&it.vis) => Some(it.ident.clone()),
+        Item::Trait(it) if !is_public(&it.vis) => Some(it.ident.clone()),
+        _ => None,
+    });
+    names.collect()
+}
+
+/// Whether one of `names` is the block's type, its trait or an argument of either.
+fn mentions(block: &ItemImpl, names: &BTreeSet<Ident>) -> bool {
+    type_has(&block.self_ty, names) || block.trait_.iter().any(|it| path_has(&it.0, names))
+}
+
+fn type_has(of: &Type, names: &BTreeSet<Ident>) -> bool {
+    matches!(of, Type::Path(it) if path_has(&it.path, names))
+}
+
+fn path_has(path: &syn::Path, names: &BTreeSet<Ident>) -> bool {
+    let is_named = |it: &_| matches!(it, GenericArgument::Type(it) if type_has(it, names));
+    path.segments.iter().any(|segment| {
+        names.contains(&segment.ident)
+            || matches!(&segment.arguments, PathArguments::AngleBracketed(it) if it.args.iter().any(is_named))
+    })
+}
+
 fn public_face(mut item: Item, hidden: &BTreeSet<Ident>) -> Option<Item> {
     let attributes = match &mut item {
         Item::Use(it) if is_public(&it.vis) => &mut it.attrs,
         Item::Mod(it) if is_public(&it.vis) => &mut it.attrs,
-        Item::Const(it) if is_public(&it.vis) => &mut it.attrs,
+        Item::Const(it) if is_public(&it.vis) => {
+            // Its value is no part of the promise.
+            *it.expr = Expr::PLACEHOLDER;
+            &mut it.attrs
+        }
         Item::Type(it) if is_public(&it.vis) => &mut it.attrs,
         Item::Fn(it) if is_public(&it.vis) => {
             it.block.stmts.clear();
@@ -105,11 +142,7 @@ fn strip_trait_item(item: &mut TraitItem) {
 
 /// Says whether anything public is left.
 fn strip_impl(block: &mut ItemImpl, hidden: &BTreeSet<Ident>) -> bool {
-    let is_hidden = |path: &syn::Path| path.segments.iter().any(|it| hidden.contains(&it.ident));
-    let implemented = block.trait_.as_ref().map(|it| &it.0);
-    if matches!(&*block.self_ty, Type::Path(it) if is_hidden(&it.path))
-        || implemented.is_some_and(is_hidden)
-    {
+    if mentions(block, hidden) {
         return false;
     }
     block.items.retain_mut(|item| match item {
@@ -120,6 +153,7 @@ fn strip_impl(block: &mut ItemImpl, hidden: &BTreeSet<Ident>) -> bool {
             true
         }
         ImplItem::Const(it) if is_public(&it.vis) => {
+            it.expr = Expr::PLACEHOLDER;
             keep_telling(&mut it.attrs);
             true
         }
