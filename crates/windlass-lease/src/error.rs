@@ -19,7 +19,7 @@ pub enum Error {
         /// The Lease, as `namespace/name`.
         lease: String,
         /// The server's answer.
-        source: Box<kube::core::Status>,
+        source: Box<dyn std::error::Error + Send + Sync>,
     },
     /// A running replica divides the keys differently.
     #[error(

@@ -1,5 +1,7 @@
 //! What the server knows of a write besides its body.
 
+use std::time::SystemTime;
+
 use jiff::Timestamp;
 
 /// The context of a write: its URL, the time and a source of randomness.
@@ -48,9 +50,15 @@ impl Request {
         }
     }
 
-    /// Sets the time, for creation and deletion timestamps.
+    /// Sets the time, for creation and deletion timestamps. It is clamped to years of four digits.
     #[must_use]
-    pub fn with_time(self, time: Timestamp) -> Self {
+    pub fn with_time(self, time: SystemTime) -> Self {
+        let nearest = if time < SystemTime::UNIX_EPOCH {
+            Timestamp::MIN
+        } else {
+            Timestamp::MAX
+        };
+        let time = Timestamp::try_from(time).unwrap_or(nearest);
         Self { time, ..self }
     }
 
@@ -76,7 +84,11 @@ impl Request {
     }
 
     /// The time of the request.
-    pub fn time(&self) -> Timestamp {
+    pub fn time(&self) -> SystemTime {
+        self.time.into()
+    }
+
+    pub(crate) fn timestamp(&self) -> Timestamp {
         self.time
     }
 

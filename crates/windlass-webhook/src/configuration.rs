@@ -51,7 +51,7 @@ impl Configuration {
     }
 
     /// The mutating and the validating configuration of `hooks`, ready to apply.
-    pub fn objects<'a>(&self, hooks: impl IntoIterator<Item = &'a Hook>) -> [Value; 2] {
+    pub fn objects<'a>(&self, hooks: impl IntoIterator<Item = &'a Hook>) -> Vec<Value> {
         let hooks: Vec<_> = hooks.into_iter().collect();
         [
             ("MutatingWebhookConfiguration", Phase::Mutate),
@@ -65,6 +65,7 @@ impl Configuration {
                 "webhooks": Value::from_iter(hooks.iter().map(|hook| self.webhook(hook, phase))),
             })
         })
+        .into()
     }
 
     fn webhook(&self, hook: &Hook, phase: Phase) -> Value {

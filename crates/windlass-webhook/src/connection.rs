@@ -19,6 +19,7 @@ use tokio::sync::watch;
 use tokio::time::{Instant, timeout};
 use tokio_util::sync::CancellationToken;
 
+use crate::Served;
 use crate::certificate::Certificate;
 use crate::hook::{Hook, Phase};
 use crate::review::{Answer, Review};
@@ -30,7 +31,7 @@ const HOOK_TIMEOUT: Duration = Duration::from_secs(30);
 /// The API server closes an idle connection after 90 s. Closing first would race its next request.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(100);
 
-type Observer = Box<dyn Fn(&str, u16, Duration) + Send + Sync>;
+type Observer = Box<dyn Fn(&Served<'_>) + Send + Sync>;
 type Refusal = (StatusCode, String);
 /// The time allowed for the step that a connection has just begun.
 type Allowance = watch::Sender<Duration>;
@@ -105,8 +106,13 @@ impl Site {
             Ok(review)
         };
         let response = response(outcome.await);
+        let served = Served {
+            path,
+            code: response.status().as_u16(),
+            took: started.elapsed(),
+        };
         for observer in &self.observers {
-            observer(path, response.status().as_u16(), started.elapsed());
+            observer(&served);
         }
         response
     }

@@ -32,7 +32,7 @@ pub enum Error {
     /// The address cannot be bound.
     #[error("cannot listen on {address}")]
     #[non_exhaustive]
-    Bind {
+    Listen {
         /// The address.
         address: SocketAddr,
         /// The operating system's reason.

@@ -124,7 +124,7 @@ impl<'a> Write<'a> {
         };
         let mut request = Request::new()
             .with_api_version(strategy.gvk().api_version())
-            .with_time(jiff::Timestamp::now());
+            .with_time(std::time::SystemTime::now());
         if !question.namespace.is_empty() {
             request = request.with_namespace(&question.namespace);
         }

@@ -30,8 +30,8 @@
 //!     });
 //! let hook = Hook::new(quorums, "quorums");
 //!
-//! // Apply these two objects to the cluster.
-//! let [mutating, validating] = Configuration::at_service("quorums", "system", "webhook", 443)
+//! // Apply these objects to the cluster.
+//! let objects = Configuration::at_service("quorums", "system", "webhook", 443)
 //!     .ca_bundle(std::fs::read("/certs/ca.crt")?)
 //!     .objects([&hook]);
 //!
@@ -54,4 +54,4 @@ mod tests;
 pub use configuration::Configuration;
 pub use error::Error;
 pub use hook::Hook;
-pub use server::{Server, ServerBuilder};
+pub use server::{Served, Server, ServerBuilder};

@@ -42,9 +42,11 @@ impl Server {
         self.address
     }
 
-    /// Tells `observer` the path, the HTTP status and the duration of each request to a hook.
-    pub fn observe(&mut self, observer: impl Fn(&str, u16, Duration) + Send + Sync + 'static) {
+    /// Tells `observer` of each request to a hook. Each call adds one.
+    #[must_use]
+    pub fn observer(mut self, observer: impl Fn(&Served<'_>) + Send + Sync + 'static) -> Self {
         self.site.observers.push(Box::new(observer));
+        self
     }
 
     /// Serves until `shutdown` is cancelled, and then finishes the requests that have begun.
@@ -84,6 +86,18 @@ impl fmt::Debug for Server {
     }
 }
 
+/// A request that a [`Server`] has answered.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Served<'a> {
+    /// The hook's path.
+    pub path: &'a str,
+    /// The HTTP status, which is 200 for a denial too.
+    pub code: u16,
+    /// How long the answer took.
+    pub took: Duration,
+}
+
 /// Settings for a [`Server`].
 #[derive(Debug)]
 #[must_use]
@@ -121,7 +135,7 @@ impl ServerBuilder {
             }
         }
         let certificate = Certificate::load(self.files).await?;
-        let failed = |source| Error::Bind { address, source };
+        let failed = |source| Error::Listen { address, source };
         let listener = TcpListener::bind(address).await.map_err(failed)?;
         Ok(Server {
             address: listener.local_addr().map_err(failed)?,

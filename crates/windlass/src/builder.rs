@@ -91,13 +91,7 @@ impl ManagerBuilder {
         self
     }
 
-    /// Works only while it holds the Lease of the manager's name. Short for the default
-    /// [`election`](Self::election).
-    pub fn leader_election(self) -> Self {
-        self.election(Election::new())
-    }
-
-    /// Shares the work with other replicas.
+    /// Works only while it holds a Lease: as the leader, or on its share of the shards.
     pub fn election(mut self, election: Election) -> Self {
         self.settings.election = Some(election);
         self

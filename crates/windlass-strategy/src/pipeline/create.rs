@@ -45,7 +45,7 @@ pub(super) fn store_new(
     json::set(
         &mut object,
         &["metadata", "creationTimestamp"],
-        schema::format_time(request.time()),
+        schema::format_time(request.timestamp()),
     );
     if let Some(prefix) = object["metadata"]["generateName"].as_str() {
         let name = strategy.generate_name(prefix, request.seed());

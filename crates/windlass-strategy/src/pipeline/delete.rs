@@ -50,7 +50,7 @@ pub fn delete(
         json::fill(
             &mut object,
             &["metadata", "deletionTimestamp"],
-            schema::format_time(request.time()),
+            schema::format_time(request.timestamp()),
         );
         json::set(&mut object, &["metadata", "deletionGracePeriodSeconds"], 0);
         if object == old {

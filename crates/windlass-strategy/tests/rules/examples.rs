@@ -1,5 +1,7 @@
 //! What a 1.34 server cannot be asked, or the generated writes do not reach.
 
+use std::time::{Duration, SystemTime};
+
 use serde_json::{Value, json};
 use windlass_object::Gvk;
 use windlass_strategy::{
@@ -74,6 +76,21 @@ fn only_the_oldest_api_may_change_the_selector() {
         through("extensions/v1beta1"),
     ];
     assert_eq!(requests.map(errors), [1, 1, 0]);
+}
+
+#[test]
+fn a_creation_is_stamped_with_the_requests_time_clamped_to_four_digits() {
+    let stamp = |seconds| {
+        let time = SystemTime::UNIX_EPOCH + Duration::from_secs(seconds);
+        let created = create(
+            &DaemonSet::new(),
+            &Request::new().with_time(time),
+            manifest(),
+        );
+        created.unwrap().into_object()["metadata"]["creationTimestamp"].take()
+    };
+    assert_eq!(stamp(86_400), "1970-01-02T00:00:00Z");
+    assert!(stamp(1 << 40).as_str().unwrap().starts_with("9999-12-"));
 }
 
 #[test]

@@ -123,9 +123,8 @@ fn requests_with_no_hook_pass_and_misdirected_ones_do_not() {
 #[test]
 fn a_service_configuration_names_each_hooks_path_and_resources() {
     let hook = Hook::new(quorums().with_status(), "quorums");
-    let [mutating, validating] = Configuration::at_service("q", "system", "hooks", 443)
-        .objects([&hook])
-        .map(|mut object| object["webhooks"][0].take());
+    let objects = Configuration::at_service("q", "system", "hooks", 443).objects([&hook]);
+    let [mutating, validating] = [0, 1].map(|index| &objects[index]["webhooks"][0]);
     let path = "/mutate/quorums.v1.example.com";
     let service = json!({"namespace": "system", "name": "hooks", "port": 443, "path": path});
     assert_eq!(mutating["clientConfig"], json!({"service": service}));

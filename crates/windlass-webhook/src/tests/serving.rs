@@ -76,9 +76,9 @@ impl Running {
         let (folder, pair) = (TempDir::new().unwrap(), Pair::new());
         pair.save(&folder);
         let patient = builder(&folder).client_timeout(Duration::from_secs(120));
-        let mut server = configure(patient).bind(any_port()).await.unwrap();
+        let server = configure(patient).bind(any_port()).await.unwrap();
         let (sender, observed) = mpsc::channel();
-        server.observe(move |path, code, _| drop(sender.send((path.to_owned(), code))));
+        let server = server.observer(move |it| drop(sender.send((it.path.to_owned(), it.code))));
         let shutdown = CancellationToken::new();
         Self {
             folder,

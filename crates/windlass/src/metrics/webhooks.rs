@@ -18,19 +18,18 @@ pub(super) struct Webhooks {
 }
 
 impl Metrics {
-    pub(crate) fn watch_webhooks(&self, mut server: Server) -> Server {
+    pub(crate) fn watch_webhooks(&self, server: Server) -> Server {
         let Webhooks { requests, latency } =
             self.webhooks.get_or_init(|| Webhooks::new(self)).clone();
-        server.observe(move |path, code, took| {
-            let webhook = || ("webhook", path.to_owned());
+        server.observer(move |served| {
+            let webhook = || ("webhook", served.path.to_owned());
             requests
-                .get_or_create(&[("code", code.to_string()), webhook()])
+                .get_or_create(&[("code", served.code.to_string()), webhook()])
                 .inc();
             latency
                 .get_or_create(&[webhook()])
-                .observe(took.as_secs_f64());
-        });
-        server
+                .observe(served.took.as_secs_f64());
+        })
     }
 }
 
