@@ -16,6 +16,7 @@ mod memory;
 mod metrics;
 mod objects;
 mod quiet;
+mod shards;
 mod startup;
 mod stored;
 mod takeover;
