@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::{Result, ensure};
 use fastrand::Rng;
 use serde_json::{Value, json};
-use windlass_testenv::ControlPlane;
+use windlass_testenv::{ControlPlane, schemaless_crd};
 
 const APPS: &str = "/apis/soak.windlass.dev/v1/namespaces/default/apps";
 const MAPS: &str = "/api/v1/namespaces/default/configmaps";
@@ -25,21 +25,7 @@ pub(crate) struct Apps<'a> {
 
 impl<'a> Apps<'a> {
     pub(crate) async fn install(plane: &'a ControlPlane) -> Result<Self> {
-        let schema = json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true});
-        let crd = json!({
-            "apiVersion": "apiextensions.k8s.io/v1",
-            "kind": "CustomResourceDefinition",
-            "metadata": {"name": "apps.soak.windlass.dev"},
-            "spec": {
-                "group": "soak.windlass.dev",
-                "scope": "Namespaced",
-                "names": {"kind": "App", "plural": "apps"},
-                "versions": [{
-                    "name": "v1", "served": true, "storage": true,
-                    "subresources": {"status": {}}, "schema": {"openAPIV3Schema": schema},
-                }],
-            },
-        });
+        let crd = schemaless_crd("soak.windlass.dev", "App");
         plane.install_crds([crd]).await?;
         plane.refresh_garbage_collector().await?;
         Ok(Self {

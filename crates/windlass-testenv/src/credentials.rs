@@ -6,6 +6,7 @@ use rcgen::{CertifiedKey, KeyPair};
 use rustls::ServerConfig;
 use rustls::pki_types::PrivateKeyDer;
 
+use crate::certificate::self_signed;
 use crate::error::{Context, Result};
 use crate::watchdog::Folder;
 
@@ -22,8 +23,7 @@ pub(crate) struct Credentials {
 
 impl Credentials {
     pub(crate) fn generate(folder: &Folder) -> Result<Self> {
-        let server = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()])
-            .context("cannot generate a certificate")?;
+        let server = self_signed()?;
         let mut random = [0; 24];
         File::open("/dev/urandom")
             .and_then(|mut source| source.read_exact(&mut random))

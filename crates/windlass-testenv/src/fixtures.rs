@@ -31,6 +31,29 @@ impl Access {
     }
 }
 
+/// A CustomResourceDefinition whose objects may have any fields, for [`Access::install_crds`].
+///
+/// The kind is namespaced, is served as `v1`, and has the status subresource. Its plural is its
+/// name in lower case, with an `s`. For anything else, edit the result.
+pub fn schemaless_crd(group: &str, kind: &str) -> Value {
+    let plural = format!("{}s", kind.to_lowercase());
+    let schema = json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true});
+    json!({
+        "apiVersion": "apiextensions.k8s.io/v1",
+        "kind": "CustomResourceDefinition",
+        "metadata": {"name": format!("{plural}.{group}")},
+        "spec": {
+            "group": group,
+            "scope": "Namespaced",
+            "names": {"kind": kind, "plural": plural},
+            "versions": [{
+                "name": "v1", "served": true, "storage": true,
+                "subresources": {"status": {}}, "schema": {"openAPIV3Schema": schema},
+            }],
+        },
+    })
+}
+
 pub(crate) async fn install(rest: &Rest, crds: Vec<Value>) -> Result<()> {
     for crd in &crds {
         rest.apply(crd).await?;

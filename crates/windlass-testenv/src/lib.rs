@@ -36,6 +36,7 @@
 //! ```
 
 mod access;
+mod certificate;
 mod control_plane;
 mod convergence;
 mod credentials;
@@ -53,10 +54,12 @@ mod watchdog;
 mod workloads;
 
 pub use access::Access;
+pub use certificate::Certificate;
 pub use control_plane::{ControlPlane, ControlPlaneBuilder};
 pub use convergence::{Change, Convergence, Report, Run, State};
 pub use download::Download;
 pub use error::Error;
+pub use fixtures::schemaless_crd;
 pub use process::{Process, Signal};
 pub use program::Program;
 pub use proxy::{Fault, Match, Proxy, Reply, Request, Rule};

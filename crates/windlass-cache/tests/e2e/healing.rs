@@ -5,10 +5,10 @@ use std::time::Duration;
 use serde_json::json;
 use windlass_cache::{Cache, Notice, Query};
 use windlass_object::{Gvk, Selector};
-use windlass_testenv::{Fault, Match, Reply, allow, eventually};
+use windlass_testenv::{Fault, Match, Reply, allow, eventually, schemaless_crd};
 
 use crate::rig::{
-    Rig, all, body, client, comes_to_hold, core, crd, describe, next, soon, until, widgets,
+    Rig, all, body, client, comes_to_hold, core, describe, next, soon, until, widgets,
 };
 
 #[tokio::test]
@@ -187,7 +187,9 @@ async fn a_kind_is_followed_as_it_comes_goes_and_returns_with_another_scope() {
 
     let path = format!("/apis/apiextensions.k8s.io/v1/customresourcedefinitions/widgets.{group}");
     for scope in ["Namespaced", "Cluster"] {
-        rig.plane.install_crds([crd(group, scope)]).await.unwrap();
+        let mut crd = schemaless_crd(group, "Widget");
+        crd["spec"]["scope"] = scope.into();
+        rig.plane.install_crds([crd]).await.unwrap();
         let mut widget = rig.widget("a", json!({}));
         widget["apiVersion"] = json!(format!("{group}/v1"));
         eventually("the kind takes objects", || rig.plane.apply(&widget)).await;

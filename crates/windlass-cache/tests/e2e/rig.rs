@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use tokio::sync::OnceCell;
 use windlass_cache::{Cache, CacheBuilder, Notice, Object, Query, Subscription, View};
 use windlass_object::{Change, Gvk, Key, ObjectId, Selector};
-use windlass_testenv::{Access, ControlPlane, Match, Proxy, eventually};
+use windlass_testenv::{Access, ControlPlane, Match, Proxy, eventually, schemaless_crd};
 
 const GROUP: &str = "cache.windlass.dev";
 
@@ -27,7 +27,7 @@ impl Rig {
     pub(crate) async fn with(settings: impl FnOnce(CacheBuilder) -> CacheBuilder) -> Self {
         static INSTALLED: OnceCell<()> = OnceCell::const_new();
         let plane = ControlPlane::shared().await.unwrap();
-        let install = || plane.install_crds([crd(GROUP, "Namespaced")]);
+        let install = || plane.install_crds([schemaless_crd(GROUP, "Widget")]);
         INSTALLED.get_or_try_init(install).await.unwrap();
         let (proxy, namespace) = (plane.proxy().unwrap(), plane.namespace().await.unwrap());
         let cache = settings(Cache::builder(client(&proxy)).namespaces([&namespace])).build();
@@ -113,25 +113,6 @@ pub(crate) fn widgets() -> Query {
 
 pub(crate) fn core(kind: &str) -> Query {
     Query::new(Gvk::new("", "v1", kind))
-}
-
-/// Widgets that take any content.
-pub(crate) fn crd(group: &str, scope: &str) -> Value {
-    let schema = json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true});
-    json!({
-        "apiVersion": "apiextensions.k8s.io/v1",
-        "kind": "CustomResourceDefinition",
-        "metadata": {"name": format!("widgets.{group}")},
-        "spec": {
-            "group": group,
-            "scope": scope,
-            "names": {"kind": "Widget", "plural": "widgets"},
-            "versions": [{
-                "name": "v1", "served": true, "storage": true,
-                "schema": {"openAPIV3Schema": schema}, "subresources": {"status": {}},
-            }],
-        },
-    })
 }
 
 pub(crate) async fn soon<T>(work: impl Future<Output = T>) -> T {

@@ -125,18 +125,3 @@ impl Running {
         Error::from(self.task.await.unwrap().unwrap_err()).to_string()
     }
 }
-
-pub(crate) fn crd(group: &str) -> Value {
-    let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
-    json!({
-        "apiVersion": "apiextensions.k8s.io/v1",
-        "kind": "CustomResourceDefinition",
-        "metadata": {"name": format!("knots.{group}")},
-        "spec": {
-            "group": group,
-            "scope": "Namespaced",
-            "names": {"kind": "Knot", "plural": "knots"},
-            "versions": [{"name": "v1", "served": true, "storage": true, "schema": schema, "subresources": {"status": {}}}],
-        },
-    })
-}

@@ -4,9 +4,9 @@ use k8s_openapi::api::core::v1::Secret;
 use windlass_cache::{Cache, Query};
 use windlass_controller::{Source, Wake};
 use windlass_object::Gvk;
-use windlass_testenv::{Fault, Match, allow, eventually};
+use windlass_testenv::{Fault, Match, allow, eventually, schemaless_crd};
 
-use crate::rig::{Rig, Running, crd};
+use crate::rig::{Rig, Running};
 
 #[tokio::test]
 async fn a_setting_that_cannot_work_is_named() {
@@ -102,7 +102,8 @@ async fn its_own_kind_is_waited_for_and_named_if_it_never_comes() {
         "{error}"
     );
 
-    rig.plane.install_crds([crd(group)]).await.unwrap();
+    let crd = schemaless_crd(group, "Knot");
+    rig.plane.install_crds([crd]).await.unwrap();
     let started = || async { patient.handle.waiting_for().is_empty() };
     eventually("the start", started).await;
 }
@@ -115,7 +116,8 @@ async fn a_secondary_kind_that_is_not_served_counts_as_empty_and_starts_when_it_
     let _running = Running::start(rig.builder().watch(knots));
     rig.log.run("a", 1).await;
 
-    rig.plane.install_crds([crd(group)]).await.unwrap();
+    let crd = schemaless_crd(group, "Knot");
+    rig.plane.install_crds([crd]).await.unwrap();
     rig.put_child(&owner, &format!("{group}/v1"), "Knot", "new")
         .await;
     eventually("a wake by the new kind", || async {

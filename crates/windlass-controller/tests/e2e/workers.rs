@@ -5,9 +5,9 @@ use serde_json::json;
 use windlass_cache::{Cache, Query, Write};
 use windlass_controller::Ending;
 use windlass_object::Gvk;
-use windlass_testenv::eventually;
+use windlass_testenv::{eventually, schemaless_crd};
 
-use crate::rig::{Rig, Running, crd};
+use crate::rig::{Rig, Running};
 
 const BRIEF: Duration = Duration::from_millis(200);
 
@@ -66,7 +66,8 @@ async fn a_panic_and_two_hangs_leave_two_workers_working() {
 #[tokio::test]
 async fn an_object_is_not_ready_after_a_panic_or_a_timeout() {
     let (rig, group) = (Rig::new().await, "abrupt.controller.windlass.dev");
-    rig.plane.install_crds([crd(group)]).await.unwrap();
+    let crd = schemaless_crd(group, "Knot");
+    rig.plane.install_crds([crd]).await.unwrap();
     let knots = rig.builder_of(Query::new(Gvk::new(group, "v1", "Knot")));
     let _running = Running::start(knots.timeout(Duration::from_secs(2)));
     let path = format!("/apis/{group}/v1/namespaces/{}/knots/a", rig.namespace);

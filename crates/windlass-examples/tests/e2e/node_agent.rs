@@ -1,27 +1,18 @@
 use serde_json::json;
-use windlass_testenv::{eventually, free_port};
+use windlass_testenv::{Certificate, eventually, free_port};
 
 use crate::tour::Tour;
 
-/// A free port and a new certificate, which lasts as long as the folder.
-pub(crate) fn webhook_flags() -> ([String; 3], tempfile::TempDir) {
-    let folder = tempfile::tempdir().unwrap();
-    let pair = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
-    let (certificate, key) = (pair.cert.pem(), pair.signing_key.serialize_pem());
-    for (name, pem) in [
-        ("tls.crt", &certificate),
-        ("ca.crt", &certificate),
-        ("tls.key", &key),
-    ] {
-        std::fs::write(folder.path().join(name), pem).unwrap();
-    }
+/// A free port and a new certificate, which must outlive the program.
+pub(crate) fn webhook_flags() -> ([String; 3], Certificate) {
+    let certificate = Certificate::generate().unwrap();
     let address = format!("127.0.0.1:{}", free_port().unwrap());
     let flags = [
-        format!("--certificates={}", folder.path().display()),
+        format!("--certificates={}", certificate.folder().display()),
         format!("--webhook-bind-address={address}"),
         format!("--webhook-url=https://{address}"),
     ];
-    (flags, folder)
+    (flags, certificate)
 }
 
 #[tokio::test]

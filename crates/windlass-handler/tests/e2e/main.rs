@@ -8,21 +8,13 @@ mod ownership;
 mod yaml;
 
 use serde_json::{Value, json};
+use windlass_testenv::schemaless_crd;
 
 /// A namespaced kind with `(version, is served)` pairs. The first version is the stored one.
 fn crd(group: &str, kind: &str, versions: &[(&str, bool)]) -> Value {
-    let plural = format!("{}s", kind.to_lowercase());
-    let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
+    let mut crd = schemaless_crd(group, kind);
+    let schema = crd["spec"]["versions"][0]["schema"].take();
     let version = |&(name, served): &(&str, bool)| json!({"name": name, "served": served, "storage": name == versions[0].0, "schema": schema});
-    json!({
-        "apiVersion": "apiextensions.k8s.io/v1",
-        "kind": "CustomResourceDefinition",
-        "metadata": {"name": format!("{plural}.{group}")},
-        "spec": {
-            "group": group,
-            "scope": "Namespaced",
-            "names": {"kind": kind, "plural": plural},
-            "versions": Vec::from_iter(versions.iter().map(version)),
-        },
-    })
+    crd["spec"]["versions"] = versions.iter().map(version).collect();
+    crd
 }

@@ -1,6 +1,7 @@
 //! CRDs that charts bring.
 
 use serde_json::{Value, json};
+use windlass_testenv::schemaless_crd;
 
 use crate::{objects::*, world::World};
 
@@ -11,13 +12,11 @@ fn widgets(world: &World, fields: &[&str]) -> (Value, String, String) {
         .iter()
         .map(|field| (*field, json!({"type": "string"})))
         .collect();
+    let mut crd = schemaless_crd(&group, "Widget");
+    crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"] =
+        json!({"type": "object", "properties": properties});
     (
-        crd(
-            &group,
-            "Widget",
-            "Namespaced",
-            json!({"type": "object", "properties": properties}),
-        ),
+        crd,
         format!("/apis/apiextensions.k8s.io/v1/customresourcedefinitions/widgets.{group}"),
         format!(
             "/apis/{group}/v1/namespaces/{}/widgets/one",

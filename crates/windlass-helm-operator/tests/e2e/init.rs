@@ -4,7 +4,7 @@ use std::{fs, path::Path};
 
 use serde_json::{Value, json};
 use windlass::ownership::yaml;
-use windlass_testenv::{Error, Match, Process, eventually};
+use windlass_testenv::{Error, Match, Process, eventually, schemaless_crd};
 
 use crate::{
     objects::*,
@@ -40,7 +40,7 @@ async fn the_project_deploys_and_its_rbac_is_enough_for_the_whole_job() {
     world.write("shop/templates/rbac.yaml", RBAC);
     world.write(
         "shop/crds/gadgets.yaml",
-        crd("init.example.com", "Gadget", "Namespaced", any_fields()).to_string(),
+        schemaless_crd("init.example.com", "Gadget").to_string(),
     );
     init(&world, &["--group=init.example.com"]).await.unwrap();
 

@@ -1,7 +1,8 @@
 //! Metrics and probes.
 
+use rustls::pki_types::{CertificateDer, pem::PemObject};
 use serde_json::json;
-use windlass_testenv::{Access, eventually};
+use windlass_testenv::{Access, Certificate, eventually};
 
 use crate::world::{GROUP, World, address, fetch};
 
@@ -59,17 +60,16 @@ async fn scrape(address: &str, certificate: Option<&[u8]>, caller: Option<&Acces
 #[tokio::test]
 async fn secure_metrics_need_tls_a_known_caller_and_permission() {
     let world = World::new().await;
-    let identity = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
-    world.write("certs/tls.crt", identity.cert.pem());
-    world.write("certs/tls.key", identity.signing_key.serialize_pem());
+    let certificate = Certificate::generate().unwrap();
+    let trusted = CertificateDer::from_pem_file(certificate.file()).unwrap();
     let operator = world
         .start(&[
             "--metrics-secure",
             "--metrics-require-rbac",
-            "--metrics-cert-path=certs",
+            &format!("--metrics-cert-path={}", certificate.folder().display()),
         ])
         .await;
-    let scrape = |caller| scrape(&operator.metrics_address, Some(identity.cert.der()), caller);
+    let scrape = |caller| scrape(&operator.metrics_address, Some(&trusted), caller);
 
     let user = world.plane.user().await.unwrap();
     assert!(fetch(&operator.metrics_address, "/metrics").await.is_err());

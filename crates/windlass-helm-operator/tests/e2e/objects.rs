@@ -39,26 +39,6 @@ pub(crate) fn hook(name: &str, event: &str) -> Value {
     annotated(job, "helm.sh/hook", event)
 }
 
-pub(crate) fn crd(group: &str, kind: &str, scope: &str, schema: Value) -> Value {
-    let plural = format!("{}s", kind.to_lowercase());
-    let version = json!({
-        "name": "v1", "served": true, "storage": true,
-        "subresources": {"status": {}},
-        "schema": {"openAPIV3Schema": schema},
-    });
-    let spec = json!({"group": group, "scope": scope, "names": {"kind": kind, "plural": plural}, "versions": [version]});
-    object(
-        "apiextensions.k8s.io/v1",
-        "CustomResourceDefinition",
-        &format!("{plural}.{group}"),
-        json!({"spec": spec}),
-    )
-}
-
-pub(crate) fn any_fields() -> Value {
-    json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true})
-}
-
 pub(crate) fn annotated(mut object: Value, key: &str, value: &str) -> Value {
     object["metadata"]["annotations"][key] = value.into();
     object

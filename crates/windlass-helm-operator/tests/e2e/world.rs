@@ -10,9 +10,9 @@ use std::{
 use serde_json::{Value, json};
 use tempfile::TempDir;
 use tokio::sync::OnceCell;
-use windlass_testenv::{Access, ControlPlane, Process, Proxy, eventually};
+use windlass_testenv::{Access, ControlPlane, Process, Proxy, eventually, schemaless_crd};
 
-use crate::objects::{any_fields, condition, crd, items, object};
+use crate::objects::{condition, items, object};
 
 pub(crate) const PROGRAM: &str = env!("CARGO_BIN_EXE_windlass-helm-operator");
 pub(crate) const GROUP: &str = "test.windlass.dev";
@@ -38,8 +38,8 @@ impl World {
         static KINDS: OnceCell<()> = OnceCell::const_new();
         let plane = ControlPlane::shared().await.unwrap();
         let install = || async {
-            let kinds = [("App", "Namespaced"), ("ClusterApp", "Cluster")];
-            let crds = kinds.map(|(kind, scope)| crd(GROUP, kind, scope, any_fields()));
+            let mut crds = ["App", "ClusterApp"].map(|kind| schemaless_crd(GROUP, kind));
+            crds[1]["spec"]["scope"] = "Cluster".into();
             plane.install_crds(crds).await.unwrap();
             plane.refresh_garbage_collector().await.unwrap();
         };

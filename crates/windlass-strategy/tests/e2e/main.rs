@@ -12,7 +12,7 @@ use std::ops::Range;
 use serde_json::{Value, json};
 use windlass_object::{Gvk, Scope};
 use windlass_strategy::{CustomResource, DaemonSet, FeatureGate, Propagation};
-use windlass_testenv::ControlPlane;
+use windlass_testenv::{ControlPlane, schemaless_crd};
 
 use crate::generate::Generator;
 use crate::twins::{Twins, Write};
@@ -95,25 +95,14 @@ async fn custom_resources_fare_as_on_the_server_with_and_without_status() {
         ("Split", Scope::Namespaced, true),
     ] {
         let plural = format!("{}s", kind.to_lowercase());
-        let schema = json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true});
-        let mut version = json!({"name": "v1", "served": true, "storage": true});
-        version["schema"] = json!({"openAPIV3Schema": schema});
+        let mut crd = schemaless_crd("example.com", kind);
+        crd["spec"]["scope"] = format!("{scope:?}").into();
         let mut strategy = CustomResource::new(Gvk::new("example.com", "v1", kind), scope);
         if has_status {
-            version["subresources"] = json!({"status": {}});
             strategy = strategy.with_status();
+        } else {
+            crd["spec"]["versions"][0]["subresources"] = json!({});
         }
-        let crd = json!({
-            "apiVersion": "apiextensions.k8s.io/v1",
-            "kind": "CustomResourceDefinition",
-            "metadata": {"name": format!("{plural}.example.com")},
-            "spec": {
-                "group": "example.com",
-                "scope": format!("{scope:?}"),
-                "names": {"kind": kind, "plural": plural},
-                "versions": [version],
-            },
-        });
         plane.install_crds([crd]).await.unwrap();
 
         let mut twins = Twins::new(plane, &strategy, &plural).await;

@@ -35,7 +35,6 @@ struct History {
     log: Mutex<Log>,
 }
 
-#[derive(Default)]
 struct Log {
     entries: Vec<Entry>,
     state: State,
@@ -56,7 +55,11 @@ impl Recorder {
                 namespace: namespace.to_owned(),
                 written: Mutex::default(),
                 older: Mutex::default(),
-                log: Mutex::default(),
+                log: Mutex::new(Log {
+                    entries: Vec::new(),
+                    state: State::new(namespace),
+                    changed: None,
+                }),
             }),
             runtime: Handle::current(),
             collections: Mutex::default(),
@@ -96,7 +99,7 @@ impl Recorder {
     }
 
     pub(super) async fn live(&self) -> Result<State> {
-        let mut state = State::default();
+        let mut state = State::new(&self.history.namespace);
         for (_, object) in self.list_all().await? {
             state.insert(object);
         }
@@ -121,7 +124,7 @@ impl Recorder {
         let mut log = self.history.log.lock();
         // One etcd numbers the writes to all resources.
         log.entries.sort_by_key(|entry| entry.version);
-        let mut state = State::default();
+        let mut state = State::new(&self.history.namespace);
         log.entries.iter().find_map(|entry| {
             let (old, new) = match entry.deleted {
                 true => (state.remove(&entry.object), &Value::Null),
@@ -172,7 +175,7 @@ impl History {
             // A write to a kind that is not served must get its answer all the same.
             let unlistable = outcome.is_err_and(|error| is_unlistable(&error));
             if unlistable {
-                known.get_or_insert_default();
+                known.get_or_insert_with(|| State::new(&self.namespace));
             }
             followed.send_replace(unlistable);
             tokio::time::sleep(Duration::from_millis(200)).await;
@@ -190,7 +193,7 @@ impl History {
             self.older
                 .lock()
                 .extend(objects.iter().map(|it| uid(it).to_owned()));
-            State::default()
+            State::new(&self.namespace)
         });
         let mut missing = known.clone();
         for object in objects {

@@ -29,8 +29,8 @@ pub(super) struct Snapshot(BTreeMap<String, Fields>);
 type Fields = BTreeMap<String, String>;
 
 impl Snapshot {
-    pub(super) fn of(state: &State, namespace: &str, rewrites: &[Rewrite]) -> Self {
-        let aliases = Aliases::of(state, namespace);
+    pub(super) fn of(state: &State, rewrites: &[Rewrite]) -> Self {
+        let aliases = Aliases::of(state);
         let mut objects = Vec::new();
         for object in state.objects() {
             let mut object = object.clone();
@@ -108,7 +108,7 @@ fn keys<'a, T>(
 struct Aliases(Vec<(String, String)>);
 
 impl Aliases {
-    fn of(state: &State, namespace: &str) -> Self {
+    fn of(state: &State) -> Self {
         let uids = state
             .objects()
             .map(|it| (uid(it).to_owned(), format!("<uid of {}>", describe(it))));
@@ -117,7 +117,7 @@ impl Aliases {
             let name = text(&object["metadata"]["name"]);
             Some((name.to_owned(), format!("{prefix}*")))
         });
-        let namespace = (namespace.to_owned(), "<namespace>".to_owned());
+        let namespace = (state.namespace().to_owned(), "<namespace>".to_owned());
         Self(uids.chain(generated).chain([namespace]).collect())
     }
 
@@ -216,13 +216,13 @@ mod tests {
     use super::*;
 
     fn snapshot(namespace: &str, objects: impl IntoIterator<Item = Value>) -> Snapshot {
-        let mut state = State::default();
+        let mut state = State::new(namespace);
         for mut object in objects {
             object["metadata"]["namespace"] = namespace.into();
             state.insert(object);
         }
         let mask: Rewrite = Box::new(|object| remove(object, "/status/conditions/*/message"));
-        Snapshot::of(&state, namespace, &[mask])
+        Snapshot::of(&state, &[mask])
     }
 
     /// A site and its Pod, in which all that may differ between runs depends on `run`.

@@ -10,12 +10,25 @@ use crate::rest::text;
 ///
 /// They are those of every resource that the run has written to: all in its namespace, and
 /// elsewhere those that it wrote or that mention its namespace.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug)]
 pub struct State {
+    namespace: String,
     by_uid: BTreeMap<String, Value>,
 }
 
 impl State {
+    pub(super) fn new(namespace: &str) -> Self {
+        Self {
+            namespace: namespace.to_owned(),
+            by_uid: BTreeMap::new(),
+        }
+    }
+
+    /// The run's namespace, for the names that include it.
+    pub fn namespace(&self) -> &str {
+        &self.namespace
+    }
+
     /// The object of this kind and name, or null.
     pub fn get(&self, kind: &str, name: &str) -> &Value {
         let named = |object: &&Value| object["metadata"]["name"] == name;

@@ -448,7 +448,7 @@ impl<'a> Trial<'a> {
     }
 
     fn snapshot(&self, state: &State) -> Snapshot {
-        Snapshot::of(state, self.user.namespace(), &self.check.rewrites)
+        Snapshot::of(state, &self.check.rewrites)
     }
 
     fn broken_invariant(&self) -> Option<Failure> {

@@ -3,9 +3,8 @@
 use std::time::Duration;
 
 use serde_json::json;
-use windlass_testenv::{ControlPlane, Convergence};
+use windlass_testenv::{ControlPlane, Convergence, schemaless_crd};
 
-use crate::crd;
 use crate::sites::{self, Flaw};
 
 fn writing(check: Convergence, text: &'static str) -> Convergence {
@@ -17,7 +16,10 @@ fn writing(check: Convergence, text: &'static str) -> Convergence {
         .step(text, move |run| async move {
             run.apply(&site(run.namespace())).await
         })
-        .until(move |state| state.get("Site", "a")["status"]["text"] == text)
+        .until(move |state| {
+            let site = state.get("Site", "a");
+            site["status"]["text"] == text && site["metadata"]["namespace"] == state.namespace()
+        })
 }
 
 fn creating(flaw: Flaw) -> Convergence {
@@ -36,7 +38,10 @@ fn then_deleting(check: Convergence) -> Convergence {
 /// The explanation of the failure that `check` must end in.
 async fn failure_of(check: Convergence) -> String {
     let plane = ControlPlane::shared().await.unwrap();
-    plane.install_crds([crd("Site")]).await.unwrap();
+    plane
+        .install_crds([schemaless_crd("example.com", "Site")])
+        .await
+        .unwrap();
     let check = check.patience(Duration::from_secs(3)).parallel(4);
     check.check(plane).await.unwrap_err().to_string()
 }
@@ -51,13 +56,19 @@ fn assert_says(failure: &str, parts: &[&str]) {
 #[tokio::test]
 async fn a_right_controller_passes_every_kind_of_fault() {
     let plane = ControlPlane::start().await.unwrap();
-    plane.install_crds([crd("Site")]).await.unwrap();
+    plane
+        .install_crds([schemaless_crd("example.com", "Site")])
+        .await
+        .unwrap();
     let schedules = "crash-before@1.1,lost-reply@1.3,crash-after@2.1 crash-after@1.2+,bad-reads@3 \
                      409@1.1,429@1.2,500@2.1,timeout@3.1 late@1+,cut@2,missed@3 \
                      missed@1+,terminate@2.2 restart@1.2";
     let check = then_deleting(writing(creating(Flaw::None), "second"))
         .invariant("one map at most", |state, _| {
             state.all("ConfigMap").count() <= 1
+        })
+        .invariant("all is in the run's namespace", |state, _| {
+            (state.objects()).all(|it| it["metadata"]["namespace"] == state.namespace())
         });
     let report = check
         .schedules(schedules)

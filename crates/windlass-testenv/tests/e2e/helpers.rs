@@ -1,12 +1,15 @@
 use serde_json::json;
-use windlass_testenv::{JobOutcome, PodState, Process, allow, eventually};
+use windlass_testenv::{JobOutcome, PodState, Process, allow, eventually, schemaless_crd};
 
-use crate::{config_map, config_maps, crd, shared};
+use crate::{config_map, config_maps, shared};
 
 #[tokio::test]
 async fn a_new_kind_is_usable_at_once_and_its_dependents_are_collected() {
     let (plane, namespace) = shared().await;
-    plane.install_crds([crd("Parent")]).await.unwrap();
+    plane
+        .install_crds([schemaless_crd("example.com", "Parent")])
+        .await
+        .unwrap();
     let metadata = json!({"namespace": namespace, "name": "a"});
     let mut reference = json!({"apiVersion": "example.com/v1", "kind": "Parent"});
     let mut parent = reference.clone();

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 use windlass_object::{Gvk, Scope};
 use windlass_strategy::{CustomResource, FieldError};
-use windlass_testenv::{ControlPlane, Process, eventually};
+use windlass_testenv::{Certificate, ControlPlane, Process, eventually, schemaless_crd};
 use windlass_webhook::{Configuration, Hook, Server};
 
 #[derive(Deserialize, Serialize)]
@@ -48,6 +48,7 @@ struct Admitted {
     group: String,
     namespace: String,
     folder: tempfile::TempDir,
+    _certificate: Certificate,
 }
 
 impl Admitted {
@@ -55,34 +56,16 @@ impl Admitted {
         let plane = ControlPlane::shared().await.unwrap();
         let namespace = plane.namespace().await.unwrap();
         let group = format!("{namespace}.example.com");
-        let schema = json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true});
-        let crd = json!({
-            "apiVersion": "apiextensions.k8s.io/v1",
-            "kind": "CustomResourceDefinition",
-            "metadata": {"name": format!("quorums.{group}")},
-            "spec": {
-                "group": group,
-                "scope": "Namespaced",
-                "names": {"kind": "Quorum", "plural": "quorums"},
-                "versions": [{
-                    "name": "v1", "served": true, "storage": true,
-                    "subresources": {"status": {}}, "schema": {"openAPIV3Schema": schema},
-                }],
-            },
-        });
+        let crd = schemaless_crd(&group, "Quorum");
         plane.install_crds([crd]).await.unwrap();
 
-        let folder = tempfile::tempdir().unwrap();
-        let pair = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
-        let [certificate, key] = ["tls.crt", "tls.key"].map(|name| folder.path().join(name));
-        std::fs::write(&certificate, pair.cert.pem()).unwrap();
-        std::fs::write(&key, pair.signing_key.serialize_pem()).unwrap();
+        let certificate = Certificate::generate().unwrap();
         let hook = Hook::new(strategy(&group), "quorums");
-        let server = Server::builder(certificate, key).hook(hook.clone());
+        let server = Server::builder(certificate.file(), certificate.key_file()).hook(hook.clone());
         let server = server.bind("127.0.0.1:0".parse().unwrap()).await.unwrap();
         let url = format!("https://{}", server.local_addr());
         tokio::spawn(server.run(CancellationToken::new()));
-        let configuration = Configuration::at_url(&group, &url).ca_bundle(pair.cert.pem());
+        let configuration = Configuration::at_url(&group, &url).ca_bundle(certificate.ca_bundle());
         for object in configuration.objects([&hook]) {
             plane.apply(&object).await.unwrap();
         }
@@ -91,7 +74,8 @@ impl Admitted {
             plane,
             group,
             namespace,
-            folder,
+            folder: tempfile::tempdir().unwrap(),
+            _certificate: certificate,
         };
         eventually("both webhooks are called", || async {
             let probe = |size| this.quorum(json!({"generateName": "probe-"}), size);

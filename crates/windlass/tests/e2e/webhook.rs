@@ -5,7 +5,7 @@ use windlass::{
     strategy::{CustomResource, FieldError},
     webhook::{Configuration, Hook, Server},
 };
-use windlass_testenv::{Fault, Match, eventually};
+use windlass_testenv::{Certificate, Fault, Match, eventually, schemaless_crd};
 
 use crate::{
     fleet::Fleet,
@@ -14,33 +14,14 @@ use crate::{
 
 const GROUP: &str = "manager.windlass.dev";
 
-fn crd() -> Value {
-    let schema = json!({"openAPIV3Schema": {"type": "object"}});
-    json!({
-        "apiVersion": "apiextensions.k8s.io/v1",
-        "kind": "CustomResourceDefinition",
-        "metadata": {"name": format!("knots.{GROUP}")},
-        "spec": {
-            "group": GROUP,
-            "scope": "Namespaced",
-            "names": {"kind": "Knot", "plural": "knots"},
-            "versions": [{"name": "v1", "served": true, "storage": true, "schema": schema}],
-        },
-    })
-}
-
 #[tokio::test]
 async fn a_replica_that_does_not_lead_serves_its_webhooks_and_counts_their_requests() {
     let fleet = Fleet::new().await;
-    let identity = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
-    let folder = tempfile::tempdir().unwrap();
-    let [certificate, key] = ["tls.crt", "tls.key"].map(|name| folder.path().join(name));
-    std::fs::write(&certificate, identity.cert.pem()).unwrap();
-    std::fs::write(&key, identity.signing_key.serialize_pem()).unwrap();
+    let certificate = Certificate::generate().unwrap();
     let strategy = CustomResource::new(Gvk::new(GROUP, "v1", "Knot"), Scope::Namespaced)
         .with_validation(|_: &Value, _| vec![FieldError::invalid("spec.turns", 0, "too loose")]);
     let hook = Hook::new(strategy, "knots");
-    let server = Server::builder(certificate, key).hook(hook.clone());
+    let server = Server::builder(certificate.file(), certificate.key_file()).hook(hook.clone());
     let server = server.bind(([127, 0, 0, 1], 0).into()).await.unwrap();
     let url = format!("https://{}", server.local_addr());
 
@@ -56,8 +37,9 @@ async fn a_replica_that_does_not_lead_serves_its_webhooks_and_counts_their_reque
     let metrics = manager.metrics().clone();
     let _running = run(manager);
 
-    fleet.plane.install_crds([crd()]).await.unwrap();
-    let configuration = Configuration::at_url("knots", &url).ca_bundle(identity.cert.pem());
+    let crd = schemaless_crd(GROUP, "Knot");
+    fleet.plane.install_crds([crd]).await.unwrap();
+    let configuration = Configuration::at_url("knots", &url).ca_bundle(certificate.ca_bundle());
     for object in configuration.objects([&hook]) {
         fleet.plane.apply(&object).await.unwrap();
     }

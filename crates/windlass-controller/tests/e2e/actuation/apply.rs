@@ -1,5 +1,5 @@
 use serde_json::{Value, json};
-use windlass_testenv::{Fault, Match, allow};
+use windlass_testenv::{Fault, Match, allow, schemaless_crd};
 
 use super::{manifests::*, world::World};
 
@@ -21,7 +21,7 @@ async fn children_of_every_scope_are_owned_and_then_left_alone() {
         plain("near"),
         cluster_role(&name),
         namespace(&name),
-        definition(&group, "Gadget", anything(), true),
+        schemaless_crd(&group, "Gadget"),
     ];
     world.converge(children).await;
     let refused = |it: &windlass_testenv::Request| it.code() >= Some(400);

@@ -42,28 +42,8 @@ pub(super) fn deployment(name: &str) -> Value {
     workload("Deployment", name, json!({}))
 }
 
-pub(super) fn definition(group: &str, kind: &str, schema: Value, has_status: bool) -> Value {
-    let plural = format!("{}s", kind.to_lowercase());
-    let subresources = if has_status {
-        json!({"status": {}})
-    } else {
-        json!({})
-    };
-    json!({
-        "apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition",
-        "metadata": {"name": format!("{plural}.{group}")},
-        "spec": {
-            "group": group, "scope": "Namespaced", "names": {"kind": kind, "plural": plural},
-            "versions": [{
-                "name": "v1", "served": true, "storage": true,
-                "subresources": subresources, "schema": {"openAPIV3Schema": schema},
-            }],
-        },
-    })
-}
-
-pub(super) fn anything() -> Value {
-    json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true})
+pub(super) fn without_status(crd: Value) -> Value {
+    with(crd, "/spec/versions/0/subresources", json!({}))
 }
 
 /// `object` with one field set. The path is a JSON pointer, and missing parents are made.

@@ -1,7 +1,7 @@
 use serde_json::{Value, json};
 use windlass_actuation::{Actuator, DeletionPolicy, Policy};
 use windlass_cache::{Cache, Write};
-use windlass_testenv::{Fault, Match};
+use windlass_testenv::{Fault, Match, schemaless_crd};
 
 use super::{manifests::*, world::World};
 
@@ -115,7 +115,7 @@ async fn a_dropped_definition_takes_its_kind_out_of_the_inventory() {
     let gadget =
         json!({"apiVersion": format!("{group}/v1"), "kind": "Gadget", "metadata": {"name": "g"}});
     world
-        .converge([definition(&group, "Gadget", anything(), false), gadget])
+        .converge([without_status(schemaless_crd(&group, "Gadget")), gadget])
         .await;
     world.converge(json!([])).await;
     world

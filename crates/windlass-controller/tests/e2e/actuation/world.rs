@@ -17,9 +17,9 @@ use windlass_cache::{Cache, Query};
 use windlass_controller::{Context, Controller, Error, Handle, Outcome, Reconciler, Source};
 use windlass_handler::Predicate;
 use windlass_object::{Gvk, Key, ObjectId};
-use windlass_testenv::{Access, ControlPlane, Match, Proxy, eventually};
+use windlass_testenv::{Access, ControlPlane, Match, Proxy, eventually, schemaless_crd};
 
-use super::manifests::{anything, definition, secret};
+use super::manifests::{secret, with, without_status};
 
 const GROUP: &str = "actuation.example.com";
 pub(super) const INTERVAL: &str = "cnrm.cloud.google.com/reconcile-interval-in-seconds";
@@ -107,11 +107,13 @@ async fn install_kinds(plane: &ControlPlane) {
     let status =
         json!({"conditions": {"type": "array", "items": condition}, "count": {"type": "integer"}});
     let status = json!({"type": "object", "properties": status});
-    let strict = json!({"type": "object", "properties": {"spec": anything(), "status": status}});
+    let spec = json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true});
+    let strict = json!({"type": "object", "properties": {"spec": spec, "status": status}});
+    let schema = "/spec/versions/0/schema/openAPIV3Schema";
     let kinds = [
-        definition(GROUP, "Bundle", anything(), true),
-        definition(GROUP, "Strict", strict, true),
-        definition(GROUP, "Flat", anything(), false),
+        schemaless_crd(GROUP, "Bundle"),
+        with(schemaless_crd(GROUP, "Strict"), schema, strict),
+        without_status(schemaless_crd(GROUP, "Flat")),
     ];
     plane.install_crds(kinds).await.unwrap();
     plane.refresh_garbage_collector().await.unwrap();
