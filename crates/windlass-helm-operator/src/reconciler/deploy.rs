@@ -147,7 +147,9 @@ impl Pass<'_> {
             release: &self.release,
             chart: inputs.chart.path(),
             values: &inputs.values,
-            labels: inputs.stamp.labels(action, revision),
+            labels: inputs
+                .stamp
+                .labels(action, revision, history.deployed().map(Record::revision)),
         };
         let warnings = slot
             .deploy(deployment, |stream| rendering.post_render(stream))

@@ -161,6 +161,18 @@ impl Pass<'_> {
             self.subject().add_finalizer(FINALIZER).await?;
         }
 
+        // Otherwise nothing would be deployed: nothing to repair, or to go back to after a failure.
+        if let Some(record) = history.finished_but_pending() {
+            record
+                .mark(
+                    self.cx.writer(),
+                    "deployed",
+                    "Completed after an interruption",
+                )
+                .await?;
+            history = self.live_history().await?;
+        }
+
         let mut deployment = Ok(());
         if !history.is_current(&inputs.stamp) {
             self.check_idle(&history)?;

@@ -113,6 +113,22 @@ impl History {
         is_foreign.then_some(latest)
     }
 
+    /// The latest revision, if it is our operation and lacks only its last write. Helm supersedes
+    /// the deployed revision when all else is done, and then marks the new one.
+    pub(crate) fn finished_but_pending(&self) -> Option<&Record> {
+        let (latest, earlier) = self.0.split_last()?;
+        let is_replaced = |record: &Record| {
+            Some(record.revision()) == latest.replaces() && record.state() == State::Superseded
+        };
+        let has_superseded = match latest.state() {
+            State::Pending => earlier.iter().any(is_replaced),
+            // We roll back only while a revision is deployed.
+            State::RollingBack => self.foreign_operation().is_none(),
+            _ => false,
+        };
+        (has_superseded && self.deployed().is_none()).then_some(latest)
+    }
+
     /// A release that has never worked is installed again, so that its install hooks run.
     pub(crate) fn next_action(&self) -> Action {
         let has_worked =

@@ -14,6 +14,8 @@ pub(crate) const OWNER_LABEL: &str = "windlass.dev/release-owner";
 const DIGEST_LABEL: &str = "windlass.dev/digest";
 const REQUEST_LABEL: &str = "windlass.dev/upgrade-request";
 const ACTION_LABEL: &str = "windlass.dev/action";
+/// The revision that was deployed when this one began.
+const REPLACES_LABEL: &str = "windlass.dev/replaces";
 /// Helm copies labels to the next revision, whoever makes it. This says which one they were for.
 const REVISION_LABEL: &str = "windlass.dev/revision";
 
@@ -48,7 +50,12 @@ pub(crate) struct Stamp {
 }
 
 impl Stamp {
-    pub(crate) fn labels(&self, action: Action, revision: u32) -> Vec<(&'static str, String)> {
+    pub(crate) fn labels(
+        &self,
+        action: Action,
+        revision: u32,
+        replaces: Option<u32>,
+    ) -> Vec<(&'static str, String)> {
         let action = match action {
             Action::Install => "install",
             Action::Upgrade => "upgrade",
@@ -63,6 +70,10 @@ impl Stamp {
             ),
             (ACTION_LABEL, action.into()),
             (REVISION_LABEL, revision.to_string()),
+            (
+                REPLACES_LABEL,
+                replaces.map_or("none".into(), |it| it.to_string()),
+            ),
         ]
     }
 }
@@ -115,6 +126,13 @@ impl Record {
     /// Whether this operator's install or upgrade made it.
     pub(crate) fn is_ours(&self) -> bool {
         self.label(REVISION_LABEL) == self.label("version")
+    }
+
+    pub(super) fn replaces(&self) -> Option<u32> {
+        self.label(REPLACES_LABEL)
+            .filter(|_| self.is_ours())?
+            .parse()
+            .ok()
     }
 
     pub(crate) fn is_install(&self) -> bool {

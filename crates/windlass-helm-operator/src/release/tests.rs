@@ -19,7 +19,7 @@ fn history(revisions: &[(&str, Action, u32)]) -> History {
             .zip(revisions)
             .map(|(version, (status, action, made_for))| {
                 let mut labels = json!({"status": status, "version": format!("{version}")});
-                for (key, value) in stamp().labels(*action, *made_for) {
+                for (key, value) in stamp().labels(*action, *made_for, Some(1)) {
                     labels[key] = value.into();
                 }
                 let meta = serde_json::from_value(json!({"name": "record", "labels": labels}));
@@ -72,6 +72,22 @@ fn our_unfinished_operations_are_told_from_those_of_others() {
         ("deployed", Action::Upgrade, 2),
         rollback
     ]));
+}
+
+#[test]
+fn an_operation_is_finished_once_it_has_superseded_what_was_deployed() {
+    let is_finished = |revisions: &[_]| history(revisions).finished_but_pending().is_some();
+    let failed = ("failed", Action::Upgrade, 2);
+    let upgrade = ("pending-upgrade", Action::Upgrade, 2);
+    let rollback = ("pending-rollback", Action::Install, 1);
+    assert!(is_finished(&[REPLACED, upgrade]));
+    assert!(is_finished(&[REPLACED, failed, rollback]));
+    assert!(!is_finished(&[INSTALLED, upgrade]));
+    assert!(!is_finished(&[INSTALLED, failed, rollback]));
+    assert!(!is_finished(&[REPLACED, failed]));
+    // Someone else's, with inherited labels.
+    assert!(!is_finished(&[REPLACED, failed, upgrade]));
+    assert!(!is_finished(&[REPLACED, rollback]));
 }
 
 #[test]

@@ -172,3 +172,18 @@ async fn a_revision_that_helm_failed_to_supersede_is_superseded() {
     assert_eq!(fault.hits(), 1);
     assert_eq!(world.history("web").await, ["superseded", "deployed"]);
 }
+
+#[tokio::test]
+async fn an_upgrade_that_lacks_only_its_last_write_is_completed_and_not_repeated() {
+    let world = World::new().await;
+    let _operator = world.start(&[]).await;
+    world.deploy(json!({})).await;
+    let last_write = Match::any()
+        .verb("update")
+        .name("sh.helm.release.v1.web.v2")
+        .nth(1);
+    let fault = world.proxy.add(last_write, Fault::fail(403));
+    world.deploy(json!({"replicas": 2})).await;
+    assert_eq!(fault.hits(), 1);
+    assert_eq!(world.history("web").await, ["superseded", "deployed"]);
+}
