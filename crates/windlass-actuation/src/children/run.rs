@@ -2,7 +2,6 @@
 
 use std::{collections::HashSet, sync::Arc};
 
-use futures::future::join_all;
 use parking_lot::Mutex;
 use serde_json::Value;
 use windlass_cache::{Object, Query, View};
@@ -16,9 +15,6 @@ use super::{
     inventory::{Place, place_of},
 };
 use crate::{DeletionPolicy, Error, GateError, Subject, actuator::Shared, marks, memory::Memory};
-
-/// How many neighbours of one kind are written at once.
-const WRITES_AT_ONCE: usize = 8;
 
 pub(super) struct Run<'a> {
     pub(super) subject: &'a Subject,
@@ -103,18 +99,14 @@ impl<'a> Run<'a> {
             let finalize = children.iter().any(|child| child.needs_finalizer);
             self.subject.record(&inventory, finalize).await?;
         }
-        let of_one_kind = children.chunk_by(|a, b| a.id.gvk() == b.id.gvk());
-        for batch in Vec::from_iter(of_one_kind.flat_map(|all| all.chunks(WRITES_AT_ONCE))) {
-            let results = join_all(batch.iter().map(|child| self.converge(child))).await;
-            for (child, result) in std::iter::zip(batch, results) {
-                steps.push(match result {
-                    Ok(step) => step,
-                    Err(error) if error.request().is_some_and(|it| it.is_fenced()) => {
-                        return Err(error);
-                    }
-                    Err(error) => Step::new(&child.id, Action::Refuse, error),
-                });
-            }
+        for child in &children {
+            steps.push(match self.converge(child).await {
+                Ok(step) => step,
+                Err(error) if error.request().is_some_and(|it| it.is_fenced()) => {
+                    return Err(error);
+                }
+                Err(error) => Step::new(&child.id, Action::Refuse, error),
+            });
         }
         let is_whole = !self.is_verbatim() && !self.options.is_partial;
         if is_whole && steps.iter().all(|step| step.action() != Action::Refuse) {
