@@ -34,6 +34,10 @@ pub(super) struct Allowance {
 pub(super) struct Fingerprint(u64);
 
 impl Files {
+    pub(super) fn bytes(&self) -> usize {
+        self.0.values().map(Vec::len).sum()
+    }
+
     pub(super) fn read(path: &Path) -> Result<Self, String> {
         let mut allowance = Allowance::full();
         if !path.is_dir() {

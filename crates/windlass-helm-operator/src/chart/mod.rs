@@ -31,6 +31,7 @@ pub(crate) struct Chart {
     name: String,
     version: String,
     digest: String,
+    bytes: usize,
     fingerprint: Fingerprint,
 }
 
@@ -93,17 +94,23 @@ impl Chart {
             // Taken first: an edit during the read then shows at the next look.
             let fingerprint = Fingerprint::take(&path)?;
             let files = Files::read(&path)?;
-            let digest = files.digest();
+            let (digest, bytes) = (files.digest(), files.bytes());
             let (name, version) = Contents::parse(files)?.installable()?;
             Ok(Self {
                 path: path.clone(),
                 name,
                 version,
                 digest,
+                bytes,
                 fingerprint,
             })
         };
         load().map_err(failure(&path))
+    }
+
+    /// The size of its files together.
+    pub(crate) fn bytes(&self) -> usize {
+        self.bytes
     }
 
     /// Absolute, so Helm cannot take it for a flag or a repository's name.

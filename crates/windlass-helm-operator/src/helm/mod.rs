@@ -19,10 +19,12 @@ use windlass::{cache::Fence, object::Key};
 
 use self::process::{Run, without_helm_settings};
 pub(crate) use self::{child::run_as_child, message::Redactor};
-use crate::settings::Settings;
+use crate::{chart::Chart, settings::Settings};
 
 /// The field manager under which Helm applies, and so the one under which drift is repaired.
 pub(crate) const FIELD_MANAGER: &str = "helm";
+/// Up to this size, Helm's heap is mostly what its start-up allocates.
+const SMALL_CHART_BYTES: usize = 64 << 10;
 
 #[derive(Clone)]
 pub(crate) struct Helm {
@@ -55,7 +57,7 @@ pub(crate) struct Deployment<'a> {
     pub(crate) action: Action,
     pub(crate) method: Method,
     pub(crate) release: &'a Key,
-    pub(crate) chart: &'a Path,
+    pub(crate) chart: &'a Chart,
     pub(crate) values: &'a Map<String, Value>,
     /// For the release's record. Keys and values are valid as labels.
     pub(crate) labels: Vec<(&'static str, String)>,
@@ -135,6 +137,9 @@ impl Slot {
         // The server validates strictly, so fetching its schemas would only cost time. Helm would
         // overwrite CRDs that exist.
         run.args(["--disable-openapi-validation", "--skip-crds"]);
+        if deployment.chart.bytes() <= SMALL_CHART_BYTES {
+            run.collect_garbage_rarely();
+        }
         let labels = deployment.labels.iter();
         run.args(labels.map(|(key, value)| format!("--labels={key}={value}")));
         let file = run.write("values.yaml", &values::file(deployment.values)?)?;
@@ -142,7 +147,8 @@ impl Slot {
         run.args([format!("--values={file}")]);
         run.args(values::integer_flags(deployment.values)?);
         let listener = run.listen_for_post_renderer()?;
-        run.release(deployment.release).args([deployment.chart]);
+        run.release(deployment.release)
+            .args([deployment.chart.path()]);
         run.finish_with(listener, post_render).await
     }
 

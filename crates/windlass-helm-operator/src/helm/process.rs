@@ -84,6 +84,13 @@ impl Run {
         self
     }
 
+    /// Saves Helm about a seventh of its CPU, and lets its heap grow to five times what is live.
+    pub(super) fn collect_garbage_rarely(&mut self) {
+        if std::env::var_os("GOGC").is_none() {
+            self.command.env("GOGC", "400");
+        }
+    }
+
     /// Ends the flags, and names the release.
     pub(super) fn release(&mut self, release: &Key) -> &mut Self {
         let namespace = release.namespace().unwrap_or_default();

@@ -145,7 +145,7 @@ impl Pass<'_> {
             action,
             method: self.options.upgrade,
             release: &self.release,
-            chart: inputs.chart.path(),
+            chart: &inputs.chart,
             values: &inputs.values,
             labels: inputs
                 .stamp
