@@ -1,4 +1,4 @@
-//! The Helm rows: one life of an operator, from the first install to a restart.
+//! The Helm rows: one life of an operator, from the first install to a restart and repairs.
 
 use std::{
     fs,
@@ -46,15 +46,13 @@ pub(crate) async fn measure(bench: &mut Bench) -> Result<()> {
             side,
         };
         let operator = life.install().await?;
-        if life.bench.wants("helm-repair") {
-            life.repair().await?;
-        }
         if life.bench.wants("helm-idle") || life.bench.wants("helm-memory") {
             life.idle(&operator).await?;
         }
         drop(operator);
-        if life.bench.wants("helm-restart") {
-            life.restart().await?;
+        if life.bench.wants("helm-restart") || life.bench.wants("helm-repair") {
+            let _operator = life.restart().await?;
+            life.repair().await?;
         }
     }
     Ok(())
@@ -96,7 +94,7 @@ impl Life<'_> {
         let webs = Query::new(Gvk::new("bench.windlass.dev", "v1", "Web"));
         let webs = self.cluster.cache.watch(webs.namespaces([&self.namespace]));
 
-        let (operator, mut peak) = (self.start(free_port()?)?, 0.0);
+        let (operator, mut peak) = (self.start(free_port()?, &[])?, 0.0);
         let sample_memory = async {
             while operator.exit_status()?.is_none() {
                 peak = family_megabytes(operator.id()).max(peak);
@@ -144,10 +142,11 @@ impl Life<'_> {
         Ok(())
     }
 
-    async fn restart(&mut self) -> Result<()> {
+    /// With a long period, so that no routine pass is counted here or delays a repair.
+    async fn restart(&mut self) -> Result<Process> {
         self.cluster.traffic()?;
         let (port, start) = (free_port()?, Instant::now());
-        let operator = self.start(port)?;
+        let operator = self.start(port, &["--reconcile-period=1h"])?;
         let config = kube::Config::new(format!("http://127.0.0.1:{port}").parse()?);
         let client = kube::Client::try_from(config)?;
         loop {
@@ -155,19 +154,21 @@ impl Life<'_> {
             let request = http::Request::get("/metrics").body(Vec::new())?;
             let metrics = client.request_text(request).await.unwrap_or_default();
             if successful_reconciles(&metrics)? >= self.releases as f64 {
-                return self.record("helm-restart", cpu_of(operator.id())?, 1);
+                self.record("helm-restart", cpu_of(operator.id())?, 1)?;
+                return Ok(operator);
             }
             let is_alive = operator.exit_status()?.is_none() && start.elapsed() < PATIENCE;
             ensure!(is_alive, "not all were checked:\n{}", operator.logs());
         }
     }
 
-    fn start(&self, metrics_port: u16) -> Result<Process> {
+    fn start(&self, metrics_port: u16, flags: &[&str]) -> Result<Process> {
         let mut command = self.cluster.user.command(&self.side.program);
         command
             .current_dir(self.cluster.folder.path())
             .env("WATCH_NAMESPACE", &self.namespace)
             .args(["run", "--health-probe-bind-address=127.0.0.1:0"])
+            .args(flags)
             .arg(format!("--metrics-bind-address=127.0.0.1:{metrics_port}"));
         Ok(Process::spawn(&mut command)?)
     }

@@ -26,7 +26,7 @@ use crate::{
 #[derive(Parser)]
 #[command(name = "cargo xtask bench", bin_name = "cargo xtask bench")]
 struct Options {
-    /// Run only rows whose names contain this
+    /// Run only rows whose names contain this, or one of these, apart by commas
     filter: Option<String>,
     /// Write the medians here too
     #[arg(long, value_name = "FILE")]
@@ -94,7 +94,8 @@ impl Bench {
 async fn main() -> Result<()> {
     let options = Options::parse();
     let filter = options.filter.as_deref().unwrap_or_default();
-    let rows = Vec::from_iter(ROWS.iter().filter(|row| row.name.contains(filter)));
+    let is_chosen = |name: &str| filter.split(',').any(|part| name.contains(part));
+    let rows = Vec::from_iter(ROWS.iter().filter(|row| is_chosen(row.name)));
     ensure!(!rows.is_empty(), "no row's name contains {filter:?}");
     let mut bench = Bench {
         sides: Sides::find(&options).await?,
