@@ -96,7 +96,7 @@ fn public_face(mut item: Item, hidden: &BTreeSet<Ident>) -> Option<Item> {
         Item::Mod(it) if is_public(&it.vis) => &mut it.attrs,
         Item::Const(it) if is_public(&it.vis) => {
             // Its value is no part of the promise.
-            *it.expr = Expr::PLACEHOLDER;
+            *it.expr = Expr::Verbatim(Default::default());
             &mut it.attrs
         }
         Item::Type(it) if is_public(&it.vis) => &mut it.attrs,
@@ -153,7 +153,7 @@ fn strip_impl(block: &mut ItemImpl, hidden: &BTreeSet<Ident>) -> bool {
             true
         }
         ImplItem::Const(it) if is_public(&it.vis) => {
-            it.expr = Expr::PLACEHOLDER;
+            it.expr = Expr::Verbatim(Default::default());
             keep_telling(&mut it.attrs);
             true
         }
