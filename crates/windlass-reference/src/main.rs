@@ -11,17 +11,17 @@ use std::{fs, path::Path, process::Command};
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
 use windlass_ownership::manifest;
-use windlass_testenv::{Access, ControlPlane, Match, Process, eventually, free_port};
+use windlass_testenv::{Access, Certificate, ControlPlane, Match, Process, eventually, free_port};
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<()> {
     let plane = ControlPlane::start().await?;
-    let folder = tempfile::tempdir()?;
+    let (folder, certificate) = (tempfile::tempdir()?, Certificate::generate()?);
     let mut found = json!({});
     for example in &permissions::EXAMPLES {
         let proxy = plane.proxy()?;
         let (mut command, metrics_address) = command(&proxy, example.name, &[])?;
-        add_arguments(&mut command, example.name, folder.path())?;
+        add_arguments(&mut command, example.name, folder.path(), &certificate)?;
         let _running = Process::spawn(&mut command)?;
         let install = Match::writes().resource("customresourcedefinitions");
         let definition = proxy.wait_for_request(install).await?.json();
@@ -48,16 +48,17 @@ fn command(access: &Access, name: &str, first: &[&str]) -> Result<(Command, Stri
     Ok((command, address))
 }
 
-fn add_arguments(command: &mut Command, example: &str, folder: &Path) -> Result<()> {
+fn add_arguments(
+    command: &mut Command,
+    example: &str,
+    folder: &Path,
+    certificate: &Certificate,
+) -> Result<()> {
     if example == "notes" {
         command.arg("--folder").arg(folder);
     } else if example == "node-agent" {
-        let pair = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()])?;
-        fs::write(folder.join("ca.crt"), pair.cert.pem())?;
-        fs::write(folder.join("tls.crt"), pair.cert.pem())?;
-        fs::write(folder.join("tls.key"), pair.signing_key.serialize_pem())?;
         let address = format!("127.0.0.1:{}", free_port()?);
-        command.arg("--certificates").arg(folder);
+        command.arg("--certificates").arg(certificate.folder());
         command.arg(format!("--webhook-bind-address={address}"));
         command.arg(format!("--webhook-url=https://{address}"));
         command.args(["--leader-elect", "--leader-election-namespace=default"]);

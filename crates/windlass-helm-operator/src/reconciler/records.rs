@@ -7,7 +7,7 @@ use windlass::{
     cache::{Delete, Object, Write},
     controller::Source,
     handler::Handler,
-    object::{Key, ObjectId, Operator, Selector},
+    object::{Key, ObjectId},
     ownership::{KEEP_ANNOTATION, manifest},
 };
 
@@ -58,14 +58,12 @@ impl Pass<'_> {
             query.clone(),
             Handler::map(resource_of),
         ));
-        let named =
-            Selector::everything().require(NAME_LABEL, Operator::In, [self.release.name()])?;
-        Ok(History::of(
-            self.cx
-                .cache()
-                .watch(query)
-                .list(Some(self.namespace()), &named),
-        ))
+        let release_of = |secret: &Object| {
+            let name = secret.meta().labels().get(NAME_LABEL);
+            Vec::from_iter(name.map(|name| Key::new(secret.key().namespace(), name).to_string()))
+        };
+        let by_release = self.cx.cache().watch(query).index("release", release_of);
+        Ok(History::of(by_release.get(&self.release.to_string())))
     }
 
     pub(super) fn owns(&self, history: &History) -> bool {

@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 use tokio::time::{Instant, sleep, timeout};
 use windlass::cache::{Cache, Notice, Object, View, Write, Writer};
-use windlass_testenv::{ControlPlane, User, allow};
+use windlass_testenv::{ControlPlane, User, allow, schemaless_crd};
 
 /// How long a side may go without progress.
 pub(crate) const PATIENCE: Duration = Duration::from_secs(600);
@@ -133,22 +133,7 @@ pub(crate) async fn until(
 
 /// A namespaced kind of the benchmarks' group that takes any content.
 pub(crate) fn crd(kind: &str) -> Value {
-    let plural = format!("{}s", kind.to_lowercase());
-    let schema = json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true});
-    json!({
-        "apiVersion": "apiextensions.k8s.io/v1",
-        "kind": "CustomResourceDefinition",
-        "metadata": {"name": format!("{plural}.bench.windlass.dev")},
-        "spec": {
-            "group": "bench.windlass.dev",
-            "scope": "Namespaced",
-            "names": {"kind": kind, "plural": plural},
-            "versions": [{
-                "name": "v1", "served": true, "storage": true,
-                "schema": {"openAPIV3Schema": schema}, "subresources": {"status": {}},
-            }],
-        },
-    })
+    schemaless_crd("bench.windlass.dev", kind)
 }
 
 /// An object of a kind from [`crd`].
