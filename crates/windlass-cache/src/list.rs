@@ -1,16 +1,23 @@
-//! Reads a collection page by page, so that only one page is ever in memory unpacked.
+//! Reads a collection page by page, so that at most two pages are in memory unpacked.
 
 use http::Method;
 use kube::Client;
 use serde::Deserialize;
+use tokio_util::task::AbortOnDropHandle;
 
-use crate::{Detail, error::Cause, object::Raw, query::Filter, request::Request};
+use crate::{
+    Detail,
+    error::Cause,
+    object::Raw,
+    query::Filter,
+    request::{Reply, Request},
+};
 
 const METADATA_LIST: &str =
     "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
 /// Small, because nothing is known yet of the objects' size.
 const FIRST_PAGE: usize = 50;
-const LARGEST_PAGE: usize = 500;
+const LARGEST_PAGE: usize = 2000;
 const PAGE_BYTES: usize = 2 << 20;
 /// After this many expired continue tokens the list fails, and its caller backs off.
 const RESTARTS: u32 = 3;
@@ -50,8 +57,10 @@ impl List<'_> {
     ) -> Result<Listed<T>, Cause> {
         let (mut items, mut token) = (Vec::new(), String::new());
         let (mut limit, mut restarts) = (FIRST_PAGE, 0);
+        let mut requested = None;
         loop {
-            let reply = match self.page(limit, &token).fetch(self.client).await {
+            let fetching = (requested.take()).unwrap_or_else(|| self.fetch_page(limit, &token));
+            let reply = match fetching.await.map_err(Cause::transport)? {
                 Ok(reply) => reply,
                 Err(Cause::TooLarge(_)) if limit > 1 => {
                     limit = limit.div_ceil(16);
@@ -67,29 +76,37 @@ impl List<'_> {
             };
             let page: Page<'_> = serde_json::from_slice(&reply.body)?;
             let objects = page.items.unwrap_or_default();
-            for object in &objects {
-                items.push(keep(object)?);
-            }
             token = page.metadata.r#continue;
-            if token.is_empty() {
-                let version = page.metadata.resource_version;
-                return Ok(Listed { items, version });
-            }
             if let Some(object_bytes) = reply.body.len().checked_div(objects.len()) {
                 // A list that outlived its snapshot needs fewer, larger pages.
                 limit = (PAGE_BYTES / object_bytes.max(1)).clamp(1, LARGEST_PAGE) << (2 * restarts);
             }
+            if !token.is_empty() {
+                requested = Some(self.fetch_page(limit, &token));
+                // Lets the request leave before this thread is busy.
+                tokio::task::yield_now().await;
+            }
+            for object in &objects {
+                items.push(keep(object)?);
+            }
+            if token.is_empty() {
+                let version = page.metadata.resource_version;
+                return Ok(Listed { items, version });
+            }
         }
     }
 
-    fn page(&self, limit: usize, token: &str) -> Request {
+    /// In a task of its own, so that the server makes one page while we pack the one before.
+    fn fetch_page(&self, limit: usize, token: &str) -> AbortOnDropHandle<Result<Reply, Cause>> {
         let request = Request::new(Method::GET, self.path.to_owned())
             .filter(self.filter)
             .parameter("limit", limit)
             .parameter("continue", token);
-        match self.detail {
+        let request = match self.detail {
             Detail::Metadata => request.accept(METADATA_LIST),
             _ => request,
-        }
+        };
+        let client = self.client.clone();
+        AbortOnDropHandle::new(tokio::spawn(async move { request.fetch(&client).await }))
     }
 }
