@@ -130,7 +130,7 @@ impl Slot {
             Action::Install => self.start(["install", "--replace", "--force-conflicts"])?,
             Action::Upgrade => {
                 let mut run = self.start(["upgrade", "--reset-values"])?;
-                self.add_update_flags(&mut run, deployment.method);
+                add_update_flags(&mut run, deployment.method, self.helm.settings.max_history);
                 run
             }
         };
@@ -154,7 +154,9 @@ impl Slot {
 
     pub(crate) async fn roll_back(&self, release: &Key, to: u32, method: Method) -> Result<()> {
         let mut run = self.start(["rollback"])?;
-        self.add_update_flags(&mut run, method);
+        // Beside the deployed revision and the new one, the failed one must stay: it is what shows
+        // an interrupted rollback to be ours.
+        add_update_flags(&mut run, method, self.helm.settings.max_history.max(3));
         run.release(release).args([to.to_string()]);
         run.finish().await.map(drop)
     }
@@ -176,12 +178,12 @@ impl Slot {
         }
         Ok(run)
     }
+}
 
-    fn add_update_flags(&self, run: &mut Run, method: Method) {
-        run.args([format!("--history-max={}", self.helm.settings.max_history)]);
-        run.args(match method {
-            Method::Apply => ["--server-side=true", "--force-conflicts"],
-            Method::Replace => ["--server-side=false", "--force-replace"],
-        });
-    }
+fn add_update_flags(run: &mut Run, method: Method, max_history: u32) {
+    run.args([format!("--history-max={max_history}")]);
+    run.args(match method {
+        Method::Apply => ["--server-side=true", "--force-conflicts"],
+        Method::Replace => ["--server-side=false", "--force-replace"],
+    });
 }

@@ -102,7 +102,12 @@ impl History {
     /// The latest revision, if it is an operation that someone else began and has not ended.
     pub(crate) fn foreign_operation(&self) -> Option<&Record> {
         let (latest, earlier) = self.0.split_last()?;
-        let failed_for_us = |record: &Record| record.state() == State::Failed && record.is_ours();
+        let failed_for_us = |record: &Record| match record.state() {
+            State::Failed => record.is_ours(),
+            // A rollback that fails supersedes what it follows, and only then marks itself.
+            State::Superseded => record.is_ours() && self.deployed().is_some(),
+            _ => false,
+        };
         let is_foreign = match latest.state() {
             State::Pending => !latest.is_ours(),
             // A rollback copies an old revision's labels, so only what it follows tells.

@@ -72,6 +72,9 @@ fn our_unfinished_operations_are_told_from_those_of_others() {
         ("deployed", Action::Upgrade, 2),
         rollback
     ]));
+    let superseded = ("superseded", Action::Upgrade, 2);
+    assert!(!is_foreign(&[INSTALLED, superseded, rollback]));
+    assert!(is_foreign(&[REPLACED, superseded, rollback]));
 }
 
 #[test]

@@ -187,3 +187,38 @@ async fn an_upgrade_that_lacks_only_its_last_write_is_completed_and_not_repeated
     assert_eq!(fault.hits(), 1);
     assert_eq!(world.history("web").await, ["superseded", "deployed"]);
 }
+
+async fn a_rollback_that_cannot_record_its_failure_holds_up_nothing(max_history: &str) {
+    let world = World::new().await;
+    let _operator = world.start(&["--max-history", max_history]).await;
+    world.deploy(json!({})).await;
+    let restoring = Match::writes()
+        .resource("deployments")
+        .when(|it| it.json()["spec"]["replicas"] == 1);
+    let recording = Match::any()
+        .verb("update")
+        .name("sh.helm.release.v1.web.v3");
+    let faults = [restoring, recording].map(|it| world.proxy.add(it.nth(1), Fault::fail(403)));
+    world.apply("web", json!({"spec": {"replicas": -1}})).await;
+    let app = world.reason("web", "ReleaseFailed", "UpgradeError").await;
+    assert!(
+        message(&app, "ReleaseFailed").contains("the rollback failed too"),
+        "{app}"
+    );
+    assert_eq!(faults.map(|fault| fault.hits()), [1, 1]);
+
+    world.deploy(json!({"replicas": 2})).await;
+    let history = world.history("web").await;
+    assert!(history.len() <= max_history.parse().unwrap(), "{history:?}");
+    assert!(!history.contains(&"pending-rollback".into()), "{history:?}");
+}
+
+#[tokio::test]
+async fn our_failed_rollback_is_not_taken_for_another_clients() {
+    a_rollback_that_cannot_record_its_failure_holds_up_nothing("10").await;
+}
+
+#[tokio::test]
+async fn our_failed_rollback_is_recognised_in_the_shortest_history() {
+    a_rollback_that_cannot_record_its_failure_holds_up_nothing("2").await;
+}
