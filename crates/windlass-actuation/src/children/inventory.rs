@@ -44,9 +44,11 @@ impl Inventory {
     fn to_annotation(&self) -> Option<String> {
         let mut kinds = BTreeMap::<_, Vec<_>>::new();
         for (gvk, namespace) in &self.0 {
-            kinds.entry(gvk).or_default().extend(namespace.clone());
+            // An entry for each scope: a CRD can be made again with the other one.
+            let namespaces = kinds.entry((gvk, namespace.is_some())).or_default();
+            namespaces.extend(namespace.clone());
         }
-        let entry = |(gvk, namespaces): (&Gvk, _)| Entry {
+        let entry = |((gvk, _), namespaces): ((&Gvk, _), _)| Entry {
             api_version: gvk.api_version().to_string(),
             kind: gvk.kind().to_owned(),
             namespaces,
@@ -107,6 +109,16 @@ mod tests {
         assert_eq!(inventory.0.len(), 3);
         assert_eq!(inventory.to_annotation().unwrap(), text);
         assert_eq!(Inventory::default().to_annotation(), None);
+    }
+
+    #[test]
+    fn a_kind_recorded_in_both_scopes_keeps_both() {
+        let text = concat!(
+            r#"[{"apiVersion":"example.com/v1","kind":"Widget"},"#,
+            r#"{"apiVersion":"example.com/v1","kind":"Widget","namespaces":["a"]}]"#
+        );
+        let inventory = Inventory::parse(text).unwrap();
+        assert_eq!(inventory.to_annotation().unwrap(), text);
     }
 
     proptest! {
