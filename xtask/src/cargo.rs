@@ -9,6 +9,10 @@ use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
 
+/// The program in `xtask/tools`.
+pub(crate) const TOOLS: &str = "windlass-tools";
+pub(crate) const OPERATOR: &str = "windlass-helm-operator";
+
 /// The repository.
 pub(crate) fn root() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("..")

@@ -16,11 +16,10 @@ use std::{
 use anyhow::{Context, Result, bail, ensure};
 
 use crate::{
-    cargo::{build_programs, output, root},
+    cargo::{OPERATOR, TOOLS, build_programs, output, root},
     metadata::Workspace,
 };
 
-const OPERATOR: &str = "windlass-helm-operator";
 const EXAMPLES: [&str; 4] = ["smallest", "notes", "node-agent", "workers"];
 const HEADER: &str = "Written by `cargo xtask codegen`. Do not edit.";
 
@@ -48,8 +47,8 @@ pub(crate) fn codegen(check: bool) -> Result<()> {
 
 /// Every generated file, by its path in the repository.
 fn files() -> Result<BTreeMap<PathBuf, String>> {
-    let programs = build_programs(&[&EXAMPLES[..], &[OPERATOR, "windlass-reference"]].concat())?;
-    let observed = output(&mut Command::new(programs.join("windlass-reference")))?;
+    let programs = build_programs(&[&EXAMPLES[..], &[OPERATOR, TOOLS]].concat())?;
+    let observed = output(Command::new(programs.join(TOOLS)).arg("reference"))?;
     let observed: BTreeMap<String, String> = serde_json::from_str(&observed)?;
     let observed = |what: &str| {
         observed

@@ -15,7 +15,7 @@ use std::process::{Command, ExitCode};
 use anyhow::{Context, Result, ensure};
 use clap::Parser;
 
-use crate::cargo::{build_programs, cargo, output, run, workspace};
+use crate::cargo::{OPERATOR, TOOLS, build_programs, cargo, output, run, workspace};
 
 /// Builds, tests and shows Windlass.
 #[derive(Parser)]
@@ -133,8 +133,7 @@ fn demo(chart: Option<PathBuf>, keep: bool) -> Result<()> {
             chart.display()
         );
     }
-    let folder = build_programs(&["windlass-helm-operator", "windlass-demo"])?;
-    let mut demo = Command::new(folder.join("windlass-demo"));
+    let mut demo = tool("demo")?;
     if let Some(chart) = chart {
         demo.arg("--chart").arg(chart);
     }
@@ -142,7 +141,7 @@ fn demo(chart: Option<PathBuf>, keep: bool) -> Result<()> {
 }
 
 fn bench(options: &[OsString]) -> Result<()> {
-    let packages = ["-p", "windlass-bench", "-p", "windlass-helm-operator"];
+    let packages = ["-p", "windlass-bench", "-p", OPERATOR];
     run(cargo()
         .args(["build", "--release", "--locked"])
         .args(packages))?;
@@ -161,8 +160,14 @@ fn example(name: &str) -> Result<()> {
 }
 
 fn soak(options: &[OsString]) -> Result<()> {
-    let folder = build_programs(&["windlass-helm-operator", "windlass-soak"])?;
-    become_program(Command::new(folder.join("windlass-soak")).args(options))
+    become_program(tool("soak")?.args(options))
+}
+
+/// Builds the tools and the operator that they run.
+fn tool(name: &str) -> Result<Command> {
+    let mut command = Command::new(build_programs(&[OPERATOR, TOOLS])?.join(TOOLS));
+    command.arg(name);
+    Ok(command)
 }
 
 fn lint() -> Result<()> {

@@ -4,36 +4,47 @@ use std::{env, fs};
 
 use anyhow::{Result, ensure};
 
-use crate::cargo::{cargo, run};
+use crate::cargo::{cargo, output, run};
 use crate::metadata::{Package, Workspace};
 
 /// A crate may use only those before it.
-const ORDER: [&str; 13] = [
+const ORDER: [&str; 18] = [
     "windlass-workqueue",
     "windlass-object",
-    "windlass-restmapper",
+    "windlass-manifest",
     "windlass-ownership",
     "windlass-handler",
     "windlass-strategy",
+    "windlass-gate",
+    "windlass-status",
+    "windlass-plan",
+    "windlass-restmapper",
     "windlass-cache",
-    "windlass-actuation",
     "windlass-lease",
     "windlass-webhook",
+    "windlass-actuation",
     "windlass-controller",
     "windlass",
+    "windlass-helm",
     "windlass-helm-operator",
 ];
-/// Tests any controller, so it uses none of the others, and only tests use it.
 const TESTENV: &str = "windlass-testenv";
-/// These are usable with no Kubernetes client in the build.
-const CLIENTLESS: [&str; 6] = [
+/// The simulated server and the real one. They come after all others, yet any test may use them.
+const TEST_SERVERS: [&str; 2] = ["windlass-sim", TESTENV];
+/// These are usable with neither `kube` nor `k8s-openapi` in the build.
+const CLIENTLESS: [&str; 8] = [
     "windlass-workqueue",
     "windlass-object",
+    "windlass-manifest",
     "windlass-ownership",
     "windlass-handler",
     "windlass-strategy",
     "windlass-webhook",
+    "windlass-helm",
 ];
+/// These only decide. They send nothing and wait for nothing, so their tests need no server.
+const PURE: [&str; 3] = ["windlass-gate", "windlass-status", "windlass-plan"];
+const IMPURE: [&str; 2] = ["kube-client", "tokio"];
 const INHERITED: [&str; 4] = ["version", "edition", "rust-version", "license"];
 const TLS_FEATURES: [&str; 4] = ["rustls-tls", "openssl-tls", "ring", "aws-lc-rs"];
 /// The earliest that `k8s-openapi` has.
@@ -45,6 +56,7 @@ pub(crate) fn tidy(build: bool) -> Result<()> {
     for package in workspace.published() {
         let mut found = manifest_problems(package)?;
         found.extend(direction_problems(&workspace, package));
+        found.extend(purity_problems(&workspace, package)?);
         found.extend(publishing_problems(&workspace, package));
         let path = package.manifest_path.display();
         problems.extend(found.iter().map(|problem| format!("\n{path}: {problem}")));
@@ -83,8 +95,8 @@ fn manifest_problems(package: &Package) -> Result<Vec<String>> {
 fn direction_problems(workspace: &Workspace, package: &Package) -> Vec<String> {
     let name = package.name.as_str();
     let allowed = match ORDER.iter().position(|it| *it == name) {
-        Some(position) => &ORDER[..position],
-        None if name == TESTENV => &[],
+        Some(position) => ORDER[..position].to_vec(),
+        None if TEST_SERVERS.contains(&name) => [&ORDER[..], &TEST_SERVERS].concat(),
         None => {
             return vec![
                 "give it a place in xtask/src/tidy.rs, or set `publish = false`".to_owned(),
@@ -93,7 +105,7 @@ fn direction_problems(workspace: &Workspace, package: &Package) -> Vec<String> {
     };
     let used = package.dependencies.iter();
     let mut problems: Vec<_> = used
-        .filter(|it| !(it.is_for_tests() && it.name == TESTENV))
+        .filter(|it| !(it.is_for_tests() && TEST_SERVERS.contains(&it.name.as_str())))
         .filter(|it| workspace.package(&it.name).is_some() && !allowed.contains(&it.name.as_str()))
         .map(|it| {
             format!(
@@ -107,6 +119,20 @@ fn direction_problems(workspace: &Workspace, package: &Package) -> Vec<String> {
             .push("it must not need kube or k8s-openapi, even through another crate".to_owned());
     }
     problems
+}
+
+fn purity_problems(workspace: &Workspace, package: &Package) -> Result<Vec<String>> {
+    if !PURE.contains(&package.name.as_str()) {
+        return Ok(Vec::new());
+    }
+    let mut tree = cargo();
+    tree.current_dir(&workspace.root)
+        .args(["tree", "--all-features", "--edges=normal", "--prefix=none"])
+        .args(["--package", &package.name]);
+    let tree = output(&mut tree)?;
+    let is_used = |name: &&str| tree.lines().any(|it| it.split(' ').next() == Some(name));
+    let problem = |name| format!("it must not need {name}, even through another crate");
+    Ok(IMPURE.into_iter().filter(is_used).map(problem).collect())
 }
 
 fn publishing_problems(workspace: &Workspace, package: &Package) -> Vec<String> {

@@ -207,3 +207,16 @@ fn tidy_names_each_broken_rule() {
         project.refuse("tidy --no-build", cause);
     }
 }
+
+#[test]
+fn tidy_finds_a_runtime_behind_a_pure_crate() {
+    let project = Project::new("purity");
+    let uses = |name| format!("[dependencies]\n{name}.path = \"../{name}\"\n");
+    project.add_crate("windlass-plan", "lib.rs", "", &uses(QUEUE));
+    project.succeed(r#""$XTASK" tidy --no-build"#);
+
+    project.add_crate("tokio", "lib.rs", "", "");
+    project.add_crate(QUEUE, "lib.rs", "", &uses("tokio"));
+    project.succeed("cargo generate-lockfile");
+    project.refuse("tidy --no-build", "plan/Cargo.toml: it must not need tokio");
+}

@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 use tokio::sync::mpsc;
 use windlass_testenv::Run;
 
-type Outcome<T = ()> = Result<T, Box<dyn std::error::Error + Send + Sync>>;
+type Fallible<T = ()> = Result<T, Box<dyn std::error::Error + Send + Sync>>;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Flaw {
@@ -81,7 +81,7 @@ pub(crate) async fn run(run: Run, flaw: Flaw) {
     }
 }
 
-async fn follow(client: &Client, path: &str, news: &mpsc::UnboundedSender<News>) -> Outcome {
+async fn follow(client: &Client, path: &str, news: &mpsc::UnboundedSender<News>) -> Fallible {
     let tell = |listed, exists, objects: &[Value]| {
         let names = objects
             .iter()
@@ -113,7 +113,7 @@ async fn follow(client: &Client, path: &str, news: &mpsc::UnboundedSender<News>)
 }
 
 impl Controller {
-    async fn reconcile(&self, name: &str) -> Outcome {
+    async fn reconcile(&self, name: &str) -> Fallible {
         let path = format!("{}/{name}", self.sites);
         let site = send(&self.client, Method::GET, &path, Value::Null).await?;
         let maps = send(&self.client, Method::GET, &self.maps, Value::Null).await?;
@@ -170,7 +170,7 @@ impl Controller {
 }
 
 /// Gives null for a 404.
-async fn send(client: &Client, method: Method, path: &str, body: Value) -> Outcome<Value> {
+async fn send(client: &Client, method: Method, path: &str, body: Value) -> Fallible<Value> {
     let media = if method == Method::PATCH {
         "application/merge-patch+json"
     } else {

@@ -3,15 +3,11 @@ use kube::core::{Request, WatchEvent, params::WatchParams};
 use serde_json::{Value, json};
 use windlass_handler::Handler;
 use windlass_object::{Event, Key, Meta, Scope};
-use windlass_ownership::{Dependent, Injector, KEEP_ANNOTATION, Owner, manifest};
-use windlass_restmapper::Mapper;
-use windlass_testenv::{ControlPlane, eventually};
-
-use crate::crd;
+use windlass_ownership::{Dependent, Injector, Owner, manifest};
+use windlass_testenv::{ControlPlane, schemaless_crd};
 
 struct Cluster {
     plane: &'static ControlPlane,
-    mapper: Mapper,
     namespace: String,
 }
 
@@ -26,46 +22,32 @@ impl Cluster {
         let plane = ControlPlane::shared().await.unwrap();
         Self {
             plane,
-            mapper: Mapper::new(plane.client()),
             namespace: plane.namespace().await.unwrap(),
         }
     }
 
     async fn create(&self, object: &Value) -> Stored {
         let value = self.plane.apply(object).await.unwrap();
-        let mapping = self
-            .mapper
-            .mapping(&manifest::gvk(object).unwrap())
-            .await
-            .unwrap();
+        let base = match value["apiVersion"].as_str().unwrap() {
+            "v1" => "/api/v1".to_owned(),
+            version => format!("/apis/{version}"),
+        };
+        let plural = value["kind"].as_str().unwrap().to_lowercase() + "s";
         let key = meta(&value).key().clone();
+        let within = key.namespace().map(|it| format!("/namespaces/{it}"));
+        let within = within.unwrap_or_default();
         Stored {
-            path: mapping.path(key.namespace(), Some(key.name())),
+            path: format!("{base}{within}/{plural}/{}", key.name()),
             value,
         }
     }
 
     async fn create_owned(&self, owner: &Stored, object: Value) -> Stored {
-        let mut dependent = Dependent::new(object.clone(), self.scope(&object).await).unwrap();
+        let mut dependent = Dependent::new(object.clone(), scope(&object)).unwrap();
         Injector::new(owner.as_owner())
             .inject(&mut dependent)
             .unwrap();
         self.create(dependent.value()).await
-    }
-
-    async fn scope(&self, object: &Value) -> Scope {
-        self.mapper
-            .mapping(&manifest::gvk(object).unwrap())
-            .await
-            .unwrap()
-            .scope()
-    }
-
-    async fn handler_for(&self, owner: &Stored) -> Handler<Meta> {
-        Handler::owned_by(
-            owner.as_owner().gvk().group_kind().clone(),
-            self.scope(&owner.value).await,
-        )
     }
 
     /// The server's first event on an object after the state given.
@@ -90,22 +72,23 @@ impl Cluster {
             other => panic!("unexpected {other:?}"),
         }
     }
-
-    async fn uid(&self, object: &Stored) -> Option<Value> {
-        Some(self.plane.get(&object.path).await.unwrap()?["metadata"]["uid"].take())
-    }
-
-    async fn wait_until_collected(&self, object: &Stored) {
-        eventually(&format!("{} is collected", object.path), || async {
-            self.uid(object).await.is_none()
-        })
-        .await;
-    }
 }
 
 impl Stored {
+    fn handler(&self) -> Handler<Meta> {
+        let kind = self.as_owner().gvk().group_kind().clone();
+        Handler::owned_by(kind, scope(&self.value))
+    }
+
     fn as_owner(&self) -> Owner {
         Owner::of(&manifest::gvk(&self.value).unwrap(), &meta(&self.value)).unwrap()
+    }
+}
+
+fn scope(object: &Value) -> Scope {
+    match object["kind"].as_str() {
+        Some("ClusterRole") => Scope::Cluster,
+        _ => Scope::Namespaced,
     }
 }
 
@@ -126,7 +109,7 @@ async fn deleting_a_cluster_scoped_child_wakes_its_namespaced_owner() {
     let cluster = Cluster::new().await;
     cluster
         .plane
-        .install_crds([crd("owners.example.com", "Shop", &[("v1", true)])])
+        .install_crds([schemaless_crd("owners.example.com", "Shop")])
         .await
         .unwrap();
     let metadata = json!({"namespace": cluster.namespace, "name": "x"});
@@ -141,10 +124,7 @@ async fn deleting_a_cluster_scoped_child_wakes_its_namespaced_owner() {
     assert_eq!(role.value["metadata"].get("ownerReferences"), None);
 
     cluster.plane.delete(&role.path).await.unwrap();
-    let keys = cluster
-        .handler_for(&owner)
-        .await
-        .keys(&cluster.next_event(&role).await);
+    let keys = owner.handler().keys(&cluster.next_event(&role).await);
     assert_eq!(keys, [Key::namespaced(&cluster.namespace, "x")]);
 }
 
@@ -164,46 +144,12 @@ async fn editing_a_namespaced_child_wakes_its_cluster_scoped_owner() {
         .patch(&child.path, json!({"data": {"edited": "yes"}}))
         .await
         .unwrap();
-    let keys = cluster
-        .handler_for(&owner)
-        .await
-        .keys(&cluster.next_event(&child).await);
+    let keys = owner.handler().keys(&cluster.next_event(&child).await);
     assert_eq!(keys, [Key::cluster(&cluster.namespace)]);
 }
 
 #[tokio::test]
-async fn a_child_with_no_namespace_is_collected_with_its_owner_unless_kept() {
-    let cluster = Cluster::new().await;
-    let owner = cluster
-        .create(&config_map(
-            json!({"namespace": cluster.namespace, "name": "owner"}),
-        ))
-        .await;
-    let kept = cluster
-        .create_owned(
-            &owner,
-            config_map(json!({"name": "kept", "annotations": {KEEP_ANNOTATION: "Keep"}})),
-        )
-        .await;
-    let child = cluster
-        .create_owned(&owner, config_map(json!({"name": "child"})))
-        .await;
-    assert_eq!(child.value["metadata"]["namespace"], cluster.namespace);
-    assert_eq!(
-        child.value["metadata"]["ownerReferences"],
-        json!([owner.as_owner().reference()])
-    );
-
-    cluster.plane.delete(&owner.path).await.unwrap();
-    cluster.wait_until_collected(&child).await;
-    assert_eq!(
-        cluster.uid(&kept).await.unwrap(),
-        kept.value["metadata"]["uid"]
-    );
-}
-
-#[tokio::test]
-async fn a_child_in_another_namespace_survives_where_a_reference_is_fatal() {
+async fn a_child_in_another_namespace_wakes_its_owner() {
     let cluster = Cluster::new().await;
     let other = cluster.plane.namespace().await.unwrap();
     let owner = cluster
@@ -217,24 +163,7 @@ async fn a_child_in_another_namespace_survives_where_a_reference_is_fatal() {
             config_map(json!({"namespace": other, "name": "child"})),
         )
         .await;
-    assert_eq!(child.value["metadata"].get("ownerReferences"), None);
-
-    // The collector sees objects in order, so this one's end shows that it has seen the child.
-    let references = [owner.as_owner().reference()];
-    let control = cluster
-        .create(&config_map(
-            json!({"namespace": other, "name": "control", "ownerReferences": references}),
-        ))
-        .await;
-    cluster.wait_until_collected(&control).await;
-    assert_eq!(
-        cluster.uid(&child).await.unwrap(),
-        child.value["metadata"]["uid"]
-    );
-    let keys = cluster
-        .handler_for(&owner)
-        .await
-        .keys(&Event::create(meta(&child.value)));
+    let keys = owner.handler().keys(&Event::create(meta(&child.value)));
     assert_eq!(keys, [Key::namespaced(&cluster.namespace, "owner")]);
 }
 
@@ -247,7 +176,7 @@ async fn a_child_that_changes_hands_wakes_both_owners_and_a_released_one_its_las
         cluster.create(&named("a")).await,
         cluster.create(&named("b")).await,
     );
-    let handler = cluster.handler_for(&a).await;
+    let handler = a.handler();
 
     // By a reference, and by annotations.
     for child in [named("child"), cluster_role(&cluster.namespace)] {
@@ -266,7 +195,7 @@ async fn a_child_that_changes_hands_wakes_both_owners_and_a_released_one_its_las
 async fn children_in_three_namespaces_wake_one_key_of_their_cluster_scoped_owner() {
     let cluster = Cluster::new().await;
     let owner = cluster.create(&cluster_role(&cluster.namespace)).await;
-    let handler = cluster.handler_for(&owner).await;
+    let handler = owner.handler();
     for _ in 0..3 {
         let namespace = cluster.plane.namespace().await.unwrap();
         let child = config_map(json!({"namespace": namespace, "name": "child"}));

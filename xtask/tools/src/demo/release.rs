@@ -8,7 +8,7 @@ use windlass_object::{Meta, Scope};
 use windlass_ownership::{is_kept, manifest};
 use windlass_restmapper::Mapper;
 
-use crate::stage::{NAMESPACE, Stage};
+use super::stage::{NAMESPACE, Stage};
 
 pub(crate) struct Member {
     pub(crate) kind: String,

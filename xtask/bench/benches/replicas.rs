@@ -3,14 +3,14 @@
 //!
 //! ```sh
 //! cargo build -p windlass --example replica
-//! cargo bench -p windlass --bench replicas --profile dev
+//! cargo bench -p windlass-bench --bench replicas --profile dev
 //! ```
 
-#![expect(clippy::unwrap_used, clippy::print_stdout, reason = "a benchmark")]
+#![expect(clippy::unwrap_used, reason = "a benchmark")]
 
-#[path = "../tests/programs/fleet.rs"]
+#[path = "../../../crates/windlass/tests/programs/fleet.rs"]
 mod fleet;
-#[path = "../tests/programs/http.rs"]
+#[path = "../../../crates/windlass/tests/programs/http.rs"]
 mod http;
 
 use std::time::Duration;

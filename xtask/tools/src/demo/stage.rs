@@ -12,7 +12,7 @@ use tokio_util::task::AbortOnDropHandle;
 use windlass_ownership::yaml;
 use windlass_testenv::{ControlPlane, Process, Proxy, free_port};
 
-use crate::kubelet;
+use super::kubelet;
 
 /// The custom resource's namespace and name, and so the release's.
 pub(crate) const NAMESPACE: &str = "demo";

@@ -8,7 +8,7 @@ use windlass_object::Gvk;
 use windlass_ownership::{Link, Owner, Relation};
 use windlass_testenv::try_eventually;
 
-use crate::{
+use super::{
     release::{Member, members},
     stage::{NAME, NAMESPACE, RESOURCE_PATH, Stage},
 };

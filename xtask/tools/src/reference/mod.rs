@@ -13,8 +13,7 @@ use serde_json::{Value, json};
 use windlass_ownership::manifest;
 use windlass_testenv::{Access, Certificate, ControlPlane, Match, Process, eventually, free_port};
 
-#[tokio::main(flavor = "current_thread")]
-async fn main() -> Result<()> {
+pub(crate) async fn run() -> Result<()> {
     let plane = ControlPlane::start().await?;
     let (folder, certificate) = (tempfile::tempdir()?, Certificate::generate()?);
     let mut found = json!({});
@@ -88,7 +87,7 @@ async fn operator_metrics(plane: &ControlPlane, folder: &Path, shared: &str) -> 
     let mut page = resource("Page", json!({"text": ""}));
     page["metadata"]["annotations"] = json!({"windlass.dev/paused": "true"});
     plane.apply(&page).await?;
-    let chart = Path::new(env!("CARGO_MANIFEST_DIR")).join("../windlass-demo/chart");
+    let chart = crate::demo::CHART;
     let watch = json!({"group": "example.com", "version": "v1", "kind": "Page", "chart": chart});
     let watches = folder.join("watches.yaml");
     fs::write(&watches, json!([watch]).to_string())?;

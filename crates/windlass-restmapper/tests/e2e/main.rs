@@ -1,10 +1,21 @@
+//! The mapper against a real server's discovery.
+
+#![cfg(test)]
+
 use futures::{FutureExt, future::join_all};
-use serde_json::json;
+use serde_json::{Value, json};
 use windlass_object::{GroupKind, Gvk, Scope};
 use windlass_restmapper::Mapper;
-use windlass_testenv::{ControlPlane, Fault, Match, Proxy, Reply, eventually};
+use windlass_testenv::{ControlPlane, Fault, Match, Proxy, Reply, eventually, schemaless_crd};
 
-use crate::crd;
+/// A namespaced kind with `(version, is served)` pairs. The first version is the stored one.
+fn crd(group: &str, kind: &str, versions: &[(&str, bool)]) -> Value {
+    let mut crd = schemaless_crd(group, kind);
+    let schema = crd["spec"]["versions"][0]["schema"].take();
+    let version = |&(name, served): &(&str, bool)| json!({"name": name, "served": served, "storage": name == versions[0].0, "schema": schema});
+    crd["spec"]["versions"] = versions.iter().map(version).collect();
+    crd
+}
 
 async fn setup() -> (&'static ControlPlane, Proxy, Mapper) {
     let plane = ControlPlane::shared().await.unwrap();

@@ -3,8 +3,6 @@
 //! `cargo xtask soak` builds and starts it. Each round has a seed. When its faults end, the cluster
 //! must come to match what was asked for, and the operator must fall quiet. It is then measured.
 
-#![expect(clippy::print_stdout, reason = "its output is what it is for")]
-
 mod churn;
 mod faults;
 mod usage;
@@ -12,12 +10,11 @@ mod usage;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use clap::Parser;
 use fastrand::Rng;
 use windlass_testenv::{ControlPlane, Process, Proxy, free_port, try_eventually};
 
-use crate::churn::Apps;
-use crate::usage::Usage;
+use self::churn::Apps;
+use self::usage::Usage;
 
 const ACTIONS_PER_ROUND: usize = 6;
 /// Three of the operator's reconcile periods.
@@ -25,10 +22,8 @@ const QUIET_PERIOD: Duration = Duration::from_secs(3);
 const PATIENCE: Duration = Duration::from_secs(300);
 const ROUNDS_PER_RESTART: u64 = 20;
 
-/// Runs the Helm operator under random churn and faults, on a control plane of its own
-#[derive(Parser)]
-#[command(bin_name = "cargo xtask soak")]
-struct Flags {
+#[derive(clap::Args)]
+pub(crate) struct Flags {
     /// Start no round after this long
     #[arg(long, value_name = "N", default_value_t = 30, value_parser = clap::value_parser!(u64).range(1..=10_080))]
     minutes: u64,
@@ -37,9 +32,7 @@ struct Flags {
     seeds: Option<u64>,
 }
 
-#[tokio::main(flavor = "current_thread")]
-async fn main() -> Result<()> {
-    let flags = Flags::parse();
+pub(crate) async fn run(flags: Flags) -> Result<()> {
     let plane = ControlPlane::start().await?;
     let mut apps = Apps::install(&plane).await?;
     let proxy = plane.proxy()?;
@@ -48,7 +41,7 @@ async fn main() -> Result<()> {
     let operator = Process::spawn(
         proxy
             .command(program)
-            .current_dir(env!("CARGO_MANIFEST_DIR"))
+            .current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/soak"))
             .env_remove("WATCH_NAMESPACE")
             .args([
                 "run",

@@ -3,24 +3,22 @@
 //! `cargo xtask demo` builds and starts it. Every line that it prints was read back from the API
 //! server, and a step that does not come true ends it with an error.
 
-#![expect(clippy::print_stdout, reason = "its output is what it is for")]
-
 mod kubelet;
 mod release;
 mod stage;
 mod steps;
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Result, bail};
-use clap::Parser;
 use tokio::signal::ctrl_c;
 
 use self::stage::Stage;
 
-/// Shows the Helm operator at work on a control plane of its own
-#[derive(Parser)]
-struct Flags {
+pub(crate) const CHART: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/demo/chart");
+
+#[derive(clap::Args)]
+pub(crate) struct Flags {
     /// Use this chart in place of the demo's own
     #[arg(long, value_name = "DIR")]
     chart: Option<PathBuf>,
@@ -29,12 +27,8 @@ struct Flags {
     keep: bool,
 }
 
-#[tokio::main]
-async fn main() -> Result<()> {
-    let flags = Flags::parse();
-    let chart = flags
-        .chart
-        .unwrap_or_else(|| Path::new(env!("CARGO_MANIFEST_DIR")).join("chart"));
+pub(crate) async fn run(flags: Flags) -> Result<()> {
+    let chart = flags.chart.unwrap_or_else(|| CHART.into());
     let demo = async {
         let mut stage = Stage::set(&chart).await?;
         if let Err(error) = steps::run(&mut stage).await {

@@ -1,0 +1,31 @@
+//! The tasks of `cargo xtask` that talk to a control plane. They are a program of their own, so
+//! that xtask builds without a Kubernetes client.
+
+#![expect(clippy::print_stdout, reason = "its output is what it is for")]
+
+mod demo;
+mod reference;
+mod soak;
+
+use anyhow::Result;
+use clap::Parser;
+
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask")]
+enum Tool {
+    /// Shows the Helm operator at work on a control plane of its own
+    Demo(demo::Flags),
+    /// Prints the manifests and metrics of the project's programs, for codegen
+    Reference,
+    /// Runs the Helm operator under random churn and faults, on a control plane of its own
+    Soak(soak::Flags),
+}
+
+#[tokio::main]
+async fn main() -> Result<()> {
+    match Tool::parse() {
+        Tool::Demo(flags) => demo::run(flags).await,
+        Tool::Reference => reference::run().await,
+        Tool::Soak(flags) => soak::run(flags).await,
+    }
+}
