@@ -1,7 +1,10 @@
 use std::{
     collections::{BTreeSet, HashMap},
     fmt,
-    sync::{Arc, Weak},
+    sync::{
+        Arc, Weak,
+        atomic::{AtomicU64, Ordering},
+    },
     time::Duration,
 };
 
@@ -9,7 +12,7 @@ use http::Method;
 use kube::Client;
 use parking_lot::Mutex;
 use serde_json::Value;
-use windlass_object::{GroupKind, Gvk, ObjectId};
+use windlass_object::{Clock, GroupKind, Gvk, ObjectId, Random};
 use windlass_restmapper::{Mapper, Mapping};
 
 use crate::{
@@ -44,6 +47,9 @@ pub(crate) struct Upstream {
     pub(crate) resync: Duration,
     pub(crate) idle_timeout: Duration,
     pub(crate) strip: Option<Strip>,
+    pub(crate) clock: Clock,
+    pub(crate) random: Random,
+    pub(crate) unsynced_reads: AtomicU64,
 }
 
 /// The settings of a [`Cache`].
@@ -68,6 +74,9 @@ impl Cache {
                 resync: DEFAULT_RESYNC,
                 idle_timeout: DEFAULT_IDLE_TIMEOUT,
                 strip: None,
+                clock: Clock::system(),
+                random: Random::from_entropy(),
+                unsynced_reads: AtomicU64::new(0),
             },
             namespaces: BTreeSet::new(),
         }
@@ -81,6 +90,27 @@ impl Cache {
     /// The mapper that it uses.
     pub fn mapper(&self) -> &Mapper {
         &self.0.upstream.mapper
+    }
+
+    /// The wall clock of everything that is built on this cache.
+    pub fn clock(&self) -> &Clock {
+        &self.0.upstream.clock
+    }
+
+    /// The random numbers of everything that is built on this cache.
+    pub fn random(&self) -> &Random {
+        &self.0.upstream.random
+    }
+
+    /// The namespaces of a query that names none, in order. None means all.
+    pub fn namespaces(&self) -> impl Iterator<Item = &str> {
+        self.0.namespaces.iter().map(String::as_str)
+    }
+
+    /// How often any of its views or indexes has been read before it had its first list. What was
+    /// computed while this rose may be missing objects.
+    pub fn unsynced_reads(&self) -> u64 {
+        self.0.upstream.unsynced_reads.load(Ordering::Relaxed)
     }
 
     /// Starts watching, or joins the watches that already have this kind, namespace and selector.
@@ -106,7 +136,12 @@ impl Cache {
             informer
         };
         let informers = self.reaches(&query).into_iter().map(join).collect();
-        View::new(query.filter.gvk, query.detail, informers)
+        View::new(
+            Arc::clone(&self.0.upstream),
+            query.filter.gvk,
+            query.detail,
+            informers,
+        )
     }
 
     /// One entry for each running watch.
@@ -245,6 +280,18 @@ impl CacheBuilder {
     /// changes the namespace, name, UID or version, that object is stored unedited.
     pub fn strip(mut self, hook: impl Fn(&Gvk, &mut Value) + Send + Sync + 'static) -> Self {
         self.upstream.strip = Some(Arc::new(hook));
+        self
+    }
+
+    /// Tells the wall time with this clock instead of the system's.
+    pub fn clock(mut self, clock: Clock) -> Self {
+        self.upstream.clock = clock;
+        self
+    }
+
+    /// Draws jitter from this generator, so that a seed repeats a run.
+    pub fn random(mut self, random: Random) -> Self {
+        self.upstream.random = random;
         self
     }
 

@@ -11,7 +11,7 @@ use windlass_object::{Event, Key, ObjectId};
 use crate::{Cache, Object, Writer};
 use account::Account;
 
-pub(crate) use account::Outcome;
+pub(crate) use account::Effect;
 
 const DEFAULT_PATIENCE: Duration = Duration::from_secs(30);
 /// A key that has written nothing for this long is forgotten. It is longer than a silent watch
@@ -120,11 +120,11 @@ impl fmt::Debug for Ledger {
     }
 }
 
-/// A write that awaits its reply. Dropping it records the outcome, so a cancelled write counts too.
+/// A write that awaits its reply. Dropping it records the effect, so a cancelled write counts too.
 pub(crate) struct InFlight<'a> {
     account: Option<(&'a Ledger, &'a Key)>,
     id: ObjectId,
-    outcome: Outcome,
+    effect: Effect,
 }
 
 impl<'a> InFlight<'a> {
@@ -141,13 +141,13 @@ impl<'a> InFlight<'a> {
         Self {
             account,
             id: id.clone(),
-            outcome: Outcome::Nothing,
+            effect: Effect::Nothing,
         }
     }
 
     /// Sets what is recorded if nothing more is learnt.
-    pub(crate) fn ends(&mut self, outcome: Outcome) {
-        self.outcome = outcome;
+    pub(crate) fn ends(&mut self, effect: Effect) {
+        self.effect = effect;
     }
 }
 
@@ -156,15 +156,15 @@ impl Drop for InFlight<'_> {
         let Some((ledger, key)) = self.account else {
             return;
         };
-        let outcome = std::mem::replace(&mut self.outcome, Outcome::Nothing);
-        if matches!(outcome, Outcome::Stored { .. }) {
+        let effect = std::mem::replace(&mut self.effect, Effect::Nothing);
+        if matches!(effect, Effect::Stored { .. }) {
             let (kind, namespace) = (self.id.gvk().group_kind(), self.id.key().namespace());
             for informer in ledger.books.cache.informers_of(kind, namespace) {
                 informer.feed.poke();
             }
         }
         let wakes = (ledger.books.accounts.get_mut(key))
-            .map(|mut account| account.finish(&self.id, outcome, Instant::now()));
+            .map(|mut account| account.finish(&self.id, effect, Instant::now()));
         wakes.into_iter().flatten().for_each(|wake| wake());
     }
 }

@@ -59,6 +59,7 @@ mod query;
 mod request;
 mod subscription;
 mod view;
+mod warning;
 mod write;
 mod writer;
 
@@ -72,6 +73,7 @@ pub use object::Object;
 pub use query::{Detail, Query};
 pub use subscription::{Notice, Subscription};
 pub use view::{Index, View};
+pub use warning::warnings_in;
 pub use windlass_object::Propagation;
 pub use write::Write;
 pub use writer::Writer;

@@ -84,6 +84,21 @@ impl Query {
     pub fn gvk(&self) -> &Gvk {
         &self.filter.gvk
     }
+
+    /// The label selector.
+    pub fn label_selector(&self) -> &Selector {
+        &self.filter.labels
+    }
+
+    /// The field selector, which is empty if there is none.
+    pub fn field_selector(&self) -> &str {
+        &self.filter.fields
+    }
+
+    /// How much of each object it asks for.
+    pub fn wanted_detail(&self) -> Detail {
+        self.detail
+    }
 }
 
 impl Filter {

@@ -11,7 +11,7 @@ use kube::{
     core::{Status, response::StatusDetails},
 };
 
-use crate::{error::Cause, query::Filter};
+use crate::{error::Cause, query::Filter, warnings_in};
 
 /// The server gives up on a request after 60 s by default.
 const TIMEOUT: Duration = Duration::from_secs(70);
@@ -29,6 +29,7 @@ pub(crate) struct Request {
 
 pub(crate) struct Reply {
     pub(crate) created: bool,
+    pub(crate) warnings: Vec<String>,
     pub(crate) body: Bytes,
 }
 
@@ -74,6 +75,7 @@ impl Request {
             let response = self.open(client).await?;
             Ok(Reply {
                 created: response.status() == StatusCode::CREATED,
+                warnings: warnings_in(response.headers()),
                 body: read(response.into_body()).await?,
             })
         })

@@ -1,10 +1,15 @@
-use std::{any::TypeId, fmt, sync::Arc};
+use std::{
+    any::TypeId,
+    fmt,
+    sync::{Arc, atomic::Ordering},
+};
 
 use futures::future::try_join_all;
 use windlass_object::{Gvk, Key, Selector};
 
 use crate::{
     Detail, Error, Object, Subscription,
+    cache::Upstream,
     informer::{Extract, Feed, IndexId, Informer, Role, Store},
     subscription::Inbox,
 };
@@ -17,6 +22,7 @@ use crate::{
 pub struct View(Arc<Parts>);
 
 struct Parts {
+    upstream: Arc<Upstream>,
     gvk: Gvk,
     detail: Detail,
     informers: Vec<Arc<Informer>>,
@@ -30,8 +36,14 @@ pub struct Index {
 }
 
 impl View {
-    pub(crate) fn new(gvk: Gvk, detail: Detail, informers: Vec<Arc<Informer>>) -> Self {
+    pub(crate) fn new(
+        upstream: Arc<Upstream>,
+        gvk: Gvk,
+        detail: Detail,
+        informers: Vec<Arc<Informer>>,
+    ) -> Self {
         Self(Arc::new(Parts {
+            upstream,
             gvk,
             detail,
             informers,
@@ -59,6 +71,12 @@ impl View {
         try_join_all(each).await.map(drop)
     }
 
+    /// Whether it has had its first list, so that what it does not show does not exist.
+    pub fn has_synced(&self) -> bool {
+        self.feeds()
+            .all(|feed| feed.state.read().holds(self.0.detail))
+    }
+
     /// Why the view is not up to date, if its last request failed.
     pub fn failure(&self) -> Option<Error> {
         self.feeds()
@@ -80,8 +98,7 @@ impl View {
     pub fn get(&self, key: &Key) -> Option<Object> {
         let namespace = key.namespace();
         let feed = self.feeds().find(|f| f.source.reach.covers(namespace))?;
-        let state = feed.state.read();
-        (state.store.get(key).cloned()).filter(|_| state.holds(self.0.detail))
+        self.read(feed, |store| store.get(key).cloned())?
     }
 
     /// The objects that `labels` matches, in one namespace or all, ordered by key. It visits each
@@ -139,12 +156,22 @@ impl View {
     fn collect(&self, find: impl Fn(&Store, &mut Vec<Object>)) -> Vec<Object> {
         let mut found = Vec::new();
         for feed in self.feeds() {
-            let state = feed.state.read();
-            if state.holds(self.0.detail) {
-                find(&state.store, &mut found);
-            }
+            self.read(feed, |store| find(store, &mut found));
         }
         found
+    }
+
+    /// Every read goes through here, so that one that comes too early is counted.
+    fn read<T>(&self, feed: &Feed, read: impl FnOnce(&Store) -> T) -> Option<T> {
+        let state = feed.state.read();
+        if state.holds(self.0.detail) {
+            return Some(read(&state.store));
+        }
+        self.0
+            .upstream
+            .unsynced_reads
+            .fetch_add(1, Ordering::Relaxed);
+        None
     }
 }
 

@@ -3,7 +3,7 @@ use std::fmt::{self, Write as _};
 use http::Method;
 use serde::Serialize;
 use serde_json::{Value, json};
-use windlass_object::{Gvk, Key, ObjectId, Scope};
+use windlass_object::{Key, ObjectId, Scope};
 use windlass_restmapper::{Mapper, Mapping};
 
 use crate::{
@@ -85,8 +85,8 @@ impl Write {
 
     fn new(verb: Verb, id: Option<ObjectId>, body: serde_json::Result<Value>) -> Self {
         let subject = body.map_err(|error| error.to_string()).and_then(|body| {
-            let id = id.map_or_else(|| identify(&body), Ok)?;
-            Ok((id, body))
+            let id = id.map_or_else(|| ObjectId::of_manifest(&body), Ok);
+            Ok((id.map_err(|error| error.to_string())?, body))
         });
         Self {
             verb,
@@ -183,19 +183,6 @@ impl Write {
 const APPLY_PATCH: &str = "application/apply-patch+yaml";
 const MERGE_PATCH: &str = "application/merge-patch+json";
 const JSON_PATCH: &str = "application/json-patch+json";
-
-fn identify(object: &Value) -> Result<ObjectId, String> {
-    let required = |field: &str| {
-        let text = object[field].as_str().filter(|text| !text.is_empty());
-        text.ok_or_else(|| format!("{field}: a value is required"))
-    };
-    let gvk = Gvk::from_api_version(required("apiVersion")?, required("kind")?)
-        .map_err(|error| error.to_string())?;
-    let metadata = &object["metadata"];
-    let name = metadata["name"].as_str().unwrap_or_default();
-    let key = Key::new(metadata["namespace"].as_str(), name);
-    Ok(ObjectId::new(gvk, key))
-}
 
 /// Maps the kind of one named object, and drops a namespace that its scope has no use for.
 pub(crate) async fn resolve(mapper: &Mapper, id: &ObjectId) -> Result<(Mapping, ObjectId), Cause> {

@@ -1,13 +1,14 @@
 use std::{sync::Arc, time::Duration};
 
 use kube::core::Status;
+use parking_lot::Mutex;
 use windlass_object::{Key, ObjectId};
 
 use crate::{
     Cache, Delete, Deleted, Error, Fence, Ledger, Object, Write,
     delete::was_removed,
     error::Cause,
-    ledger::{InFlight, Outcome},
+    ledger::{Effect, InFlight},
     request::{Reply, Request},
     write::resolve,
 };
@@ -15,6 +16,8 @@ use crate::{
 /// As in client-go.
 const RETRIES: u32 = 10;
 const DEFAULT_RETRY_AFTER: Duration = Duration::from_secs(1);
+/// A writer whose warnings nobody takes must not grow for ever.
+const MOST_WARNINGS: usize = 256;
 
 /// Writes objects of any kind. Clones are cheap.
 ///
@@ -26,6 +29,7 @@ pub struct Writer {
     field_manager: Arc<str>,
     fence: Option<Fence>,
     account: Option<(Ledger, Key)>,
+    warnings: Arc<Mutex<Vec<(ObjectId, String)>>>,
 }
 
 impl Writer {
@@ -35,6 +39,7 @@ impl Writer {
             field_manager: field_manager.into(),
             fence: None,
             account: None,
+            warnings: Arc::default(),
         }
     }
 
@@ -72,19 +77,42 @@ impl Writer {
             .map_err(|cause| cause.during(format_args!("delete {}", delete.id)))
     }
 
+    /// Takes the server's warnings about the writes and deletions that this writer and its clones
+    /// have carried out, oldest first. Dry runs leave none. At most 256 different ones are kept.
+    pub fn take_warnings(&self) -> Vec<(ObjectId, String)> {
+        std::mem::take(&mut self.warnings.lock())
+    }
+
+    fn keep_warnings(&self, id: &ObjectId, texts: Vec<String>) {
+        let mut kept = self.warnings.lock();
+        for warning in texts.into_iter().map(|text| (id.clone(), text)) {
+            if kept.len() < MOST_WARNINGS && !kept.contains(&warning) {
+                kept.push(warning);
+            }
+        }
+    }
+
     async fn try_write(&self, write: Write) -> Result<Object, Cause> {
         let write = (write.prepare(self.cache.mapper(), &self.field_manager)).await?;
         let mut flight = self.record(&write.id, write.dry_run);
         let reply = self.send(&write.request, &write.id, &mut flight).await?;
         let object = Object::from_reply(write.id.gvk(), &reply.body)?;
+        if !write.dry_run {
+            let id = if write.returns_object {
+                object.id()
+            } else {
+                write.id.clone()
+            };
+            self.keep_warnings(&id, reply.warnings);
+        }
         if write.returns_object {
             let meta = object.meta();
             // A write that changes nothing returns someone else's version.
             let advanced = (write.precondition).is_some_and(|old| old != meta.resource_version());
             flight.ends(if was_removed(&object) {
-                Outcome::Removed(meta.uid().to_owned())
+                Effect::Removed(meta.uid().to_owned())
             } else {
-                Outcome::stored(meta, reply.created || advanced)
+                Effect::stored(meta, reply.created || advanced)
             });
         }
         Ok(object)
@@ -95,15 +123,16 @@ impl Writer {
         let mut flight = self.record(&id, false);
         let reply = match self.send(&delete.request(&mapping), &id, &mut flight).await {
             Err(cause) if cause.code() == Some(404) => {
-                flight.ends((delete.uid.clone()).map_or(Outcome::Unknown, Outcome::Removed));
+                flight.ends((delete.uid.clone()).map_or(Effect::Unknown, Effect::Removed));
                 return Ok(Deleted::Absent);
             }
             reply => reply?,
         };
+        self.keep_warnings(&id, reply.warnings);
         // The reply is a `Status`, or for some kinds the object.
         let object = Object::from_reply(id.gvk(), &reply.body)?;
         if object.meta().is_deleting() && !was_removed(&object) {
-            flight.ends(Outcome::stored(object.meta(), false));
+            flight.ends(Effect::stored(object.meta(), false));
             return Ok(Deleted::Terminating(object));
         }
         let details = serde_json::from_slice(&reply.body)
@@ -111,7 +140,7 @@ impl Writer {
             .and_then(|s: Status| s.details);
         let uid = details.map_or_else(|| object.meta().uid().to_owned(), |details| details.uid);
         if !uid.is_empty() {
-            flight.ends(Outcome::Removed(uid));
+            flight.ends(Effect::Removed(uid));
         }
         Ok(Deleted::Gone)
     }
@@ -121,7 +150,7 @@ impl Writer {
         InFlight::begin(account.map(|(ledger, key)| (ledger, key)), id)
     }
 
-    /// Leaves the flight's outcome unknown, unless the server certainly did nothing.
+    /// Leaves the flight's effect unknown, unless the server certainly did nothing.
     async fn send(
         &self,
         request: &Request,
@@ -134,13 +163,13 @@ impl Writer {
                 if self.fence.as_ref().is_some_and(|fence| !fence.is_open()) {
                     return Err(Cause::Fenced);
                 }
-                flight.ends(Outcome::Unknown);
+                flight.ends(Effect::Unknown);
                 let cause = match request.fetch(self.cache.client()).await {
                     Ok(reply) => return Ok(reply),
                     Err(cause) => cause,
                 };
                 if cause.code().is_some_and(|code| code < 500) {
-                    flight.ends(Outcome::Nothing);
+                    flight.ends(Effect::Nothing);
                 }
                 if cause.code() != Some(429) || retries == RETRIES {
                     return Err(self.cache.explain(id.gvk(), cause).await);

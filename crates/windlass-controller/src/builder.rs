@@ -28,6 +28,7 @@ pub struct ControllerBuilder<H = ()> {
 
 pub(crate) struct Settings {
     pub(crate) name: String,
+    pub(crate) program: Option<String>,
     pub(crate) cache: Cache,
     pub(crate) query: Query,
     pub(crate) filter: Predicate<Object>,
@@ -55,6 +56,7 @@ impl ControllerBuilder {
         let settings = Settings {
             field_manager: name.clone(),
             name,
+            program: None,
             cache: cache.clone(),
             query,
             filter: Predicate::always(),
@@ -134,6 +136,13 @@ impl<H> ControllerBuilder<H> {
     /// The field manager of its writes. The default is the controller's name.
     pub fn field_manager(mut self, name: impl Into<String>) -> Self {
         self.settings.field_manager = name.into();
+        self
+    }
+
+    /// The program that it is part of, which keeps its children apart from those of another
+    /// program's controller of the same name. A manager sets its own name.
+    pub fn program(mut self, name: impl Into<String>) -> Self {
+        self.settings.program = Some(name.into());
         self
     }
 

@@ -60,7 +60,8 @@ impl Controller {
             return Ok(());
         };
         let scope = synced?;
-        tracing::info!(controller = shared.settings.name, "started");
+        let (controller, program) = (&shared.settings.name, &shared.settings.program);
+        tracing::info!(controller, program, "started");
         if let Some(shards) = shared.settings.shards.clone() {
             pumps.spawn(follow_shards(Arc::clone(&shared), shards));
             if scope == Scope::Namespaced {

@@ -84,14 +84,14 @@ impl Handle {
 
     /// The keys of the objects that this replica is in charge of.
     pub fn keys(&self) -> Vec<Key> {
-        let objects = self.0.primary.list(None, &Selector::everything());
+        let objects = self.0.objects();
         let keys = objects.iter().map(Object::key);
         keys.filter(|key| self.0.holds(key)).cloned().collect()
     }
 
     /// Where a key stands, if it is one of [`keys`](Self::keys).
     pub fn inspect(&self, key: &Key) -> Option<KeyReport> {
-        self.0.primary.get(key).filter(|_| self.0.holds(key))?;
+        (self.0.primary.has_synced() && self.0.holds(key)).then(|| self.0.primary.get(key))??;
         let mut report = KeyReport::default();
         if let Some(record) = self.0.records.get(key) {
             (report.last_wake, report.last_run) = record.last_run.clone().unzip();
@@ -113,6 +113,15 @@ impl fmt::Debug for Handle {
 }
 
 impl Shared {
+    /// The objects of the controller's own kind. There are none before its first list, which wakes
+    /// them all.
+    fn objects(&self) -> Vec<Object> {
+        if !self.primary.has_synced() {
+            return Vec::new();
+        }
+        self.primary.list(None, &Selector::everything())
+    }
+
     /// Queues a key. Another replica's is dropped, since gaining a shard queues all of its keys.
     pub(crate) fn wake(&self, key: Key, wake: Wake) {
         if !self.holds(&key) {
@@ -136,7 +145,7 @@ impl Shared {
 
     /// Queues the chosen keys that a restart would.
     pub(crate) fn wake_all(&self, wake: &Wake, chosen: impl Fn(&Key) -> bool) {
-        for object in self.primary.list(None, &Selector::everything()) {
+        for object in self.objects() {
             if chosen(object.key()) && self.admits(&object) {
                 self.wake(object.key().clone(), wake.clone());
             }

@@ -1,7 +1,9 @@
 use std::fmt;
 use std::sync::Arc;
 
-use crate::Gvk;
+use serde_json::Value;
+
+use crate::{ApiVersionError, Gvk};
 
 /// Sorts before every character of a name, so keys order by namespace first.
 const SEPARATOR: char = '\0';
@@ -75,6 +77,23 @@ impl ObjectId {
         Self { gvk, key }
     }
 
+    /// The object that a manifest describes. The name is empty if the manifest has none, as with
+    /// `generateName`, and the namespace is taken as written, whatever the kind's scope.
+    pub fn of_manifest(manifest: &Value) -> Result<Self, IdentifyError> {
+        let text = |field: &'static str, value| match value {
+            &Value::Null => Ok(""),
+            value => Value::as_str(value).ok_or(IdentifyError::NotText(field)),
+        };
+        let required = |field| match text(field, &manifest[field])? {
+            "" => Err(IdentifyError::Missing(field)),
+            found => Ok(found),
+        };
+        let gvk = Gvk::from_api_version(required("apiVersion")?, required("kind")?)?;
+        let namespace = text("metadata.namespace", &manifest["metadata"]["namespace"])?;
+        let name = text("metadata.name", &manifest["metadata"]["name"])?;
+        Ok(Self::new(gvk, Key::namespaced(namespace, name)))
+    }
+
     /// The object's kind.
     pub fn gvk(&self) -> &Gvk {
         &self.gvk
@@ -93,6 +112,21 @@ impl fmt::Display for ObjectId {
     }
 }
 
+/// Why a manifest does not say which object it is.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum IdentifyError {
+    /// This field is absent or empty.
+    #[error("{0}: a value is required")]
+    Missing(&'static str),
+    /// This field is not a string.
+    #[error("{0}: a string is required")]
+    NotText(&'static str),
+    /// The `apiVersion` is malformed.
+    #[error(transparent)]
+    ApiVersion(#[from] ApiVersionError),
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -103,6 +137,24 @@ mod tests {
         assert_eq!(Key::namespaced("", "a"), Key::cluster("a"));
         assert_eq!(Key::cluster("a").to_string(), "a");
         assert_eq!(Key::namespaced("n", "a").to_string(), "n/a");
+    }
+
+    #[test]
+    fn a_manifest_names_its_object_or_the_field_at_fault() {
+        let read = |json: &str| match ObjectId::of_manifest(&json.parse().unwrap()) {
+            Ok(id) => id.to_string(),
+            Err(error) => error.to_string(),
+        };
+        let job = |metadata| {
+            read(&format!(
+                r#"{{"apiVersion": "batch/v1", "kind": "Job", "metadata": {metadata}}}"#
+            ))
+        };
+        assert_eq!(job(r#"{"namespace": "n", "name": "a"}"#), "Job.batch n/a");
+        assert_eq!(job(r#"{"namespace": null, "name": "a"}"#), "Job.batch a");
+        assert_eq!(job(r#"{"name": 1}"#), "metadata.name: a string is required");
+        assert_eq!(read(r#"{"apiVersion": "v1"}"#), "kind: a value is required");
+        assert_eq!(read("[]"), "apiVersion: a value is required");
     }
 
     proptest! {

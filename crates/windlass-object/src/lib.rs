@@ -1,5 +1,6 @@
 //! The vocabulary that the Windlass crates share: [`Key`], [`Gvk`], [`Scope`], lean [`Meta`]data,
-//! label [`Selector`]s and [`Event`]s. It knows no client and no API type.
+//! label [`Selector`]s and [`Event`]s, and the [`Clock`] and [`Random`] numbers that are passed in.
+//! It knows no client and no API type.
 //!
 //! - A [`Key`] is one allocation, and its clones share it.
 //! - A [`Meta`] keeps only what handlers and indexes read, and never prints an annotation's value.
@@ -16,17 +17,21 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod clock;
 mod event;
 mod key;
 mod kind;
 mod meta;
 mod packed;
 mod propagation;
+mod random;
 mod selector;
 
+pub use clock::Clock;
 pub use event::{Change, Event, Origin};
-pub use key::{Key, ObjectId};
+pub use key::{IdentifyError, Key, ObjectId};
 pub use kind::{ApiVersionError, GroupKind, Gvk, Scope, split_api_version};
 pub use meta::{Meta, OwnerRef, Pairs};
 pub use propagation::Propagation;
+pub use random::Random;
 pub use selector::{Operator, Selector, SelectorError, is_label_key, is_label_value};

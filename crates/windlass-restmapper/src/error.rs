@@ -13,6 +13,8 @@ enum Reason {
     NoSuchKind(Wanted),
     #[error("discovery failed while looking up {0}")]
     DiscoveryFailed(Wanted, #[source] Failure),
+    #[error("discovery failed while listing every kind")]
+    ListingFailed(#[source] Failure),
 }
 
 impl Error {
@@ -22,6 +24,10 @@ impl Error {
     /// that its objects are gone.
     pub fn is_no_such_kind(&self) -> bool {
         matches!(*self.0, Reason::NoSuchKind(_))
+    }
+
+    pub(crate) fn listing(failure: Failure) -> Self {
+        Self(Box::new(Reason::ListingFailed(failure)))
     }
 
     pub(crate) fn new(wanted: Wanted, failure: Option<Failure>) -> Self {

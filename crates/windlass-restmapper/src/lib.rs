@@ -34,6 +34,7 @@ mod document;
 mod documents;
 mod error;
 mod invalidations;
+mod listing;
 mod mapper;
 mod mapping;
 mod search;

@@ -9,7 +9,7 @@ use crate::{
     Error, Mapping,
     documents::Documents,
     invalidations::Invalidations,
-    search::{Outcome, Search, Wanted},
+    search::{Answer, Search, Wanted},
 };
 
 const MISS_MEMORY: Duration = Duration::from_secs(1);
@@ -65,6 +65,12 @@ impl Mapper {
         self.find(Wanted::Resource(name.to_lowercase())).await
     }
 
+    /// Reads discovery afresh, and gives every served kind once, at its preferred version, ordered
+    /// by group and kind. A group that is unavailable, as behind a dead APIService, is left out.
+    pub async fn all(&self) -> Result<Vec<Mapping>, Error> {
+        (crate::listing::all(&self.0.documents).await).map_err(Error::listing)
+    }
+
     /// Forgets what is known of this kind's group version, misses included. The group's other
     /// versions stay cached.
     ///
@@ -88,18 +94,18 @@ impl Mapper {
         let mut asked = Instant::now();
         loop {
             match Search::new(&self.0.documents, invalidated, asked).run(&wanted) {
-                Outcome::Found(mapping) => return Ok(mapping),
+                Answer::Found(mapping) => return Ok(mapping),
                 _ if self.has_just_missed(&wanted, invalidated) => {
                     return Err(Error::new(wanted, None));
                 }
-                Outcome::Fetch(location, seen) => self.0.documents.replace(location, seen).await,
-                Outcome::Missing(_)
+                Answer::Fetch(location, seen) => self.0.documents.replace(location, seen).await,
+                Answer::Missing(_)
                     if invalidated.is_some_and(|time| Instant::now() < time + DISCOVERY_LAG) =>
                 {
                     sleep(LAG_POLL).await;
                     asked = Instant::now();
                 }
-                Outcome::Missing(failure) => {
+                Answer::Missing(failure) => {
                     if failure.is_none() {
                         self.remember_miss(wanted.clone(), asked);
                     }

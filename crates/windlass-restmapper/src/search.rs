@@ -30,7 +30,7 @@ impl fmt::Display for Wanted {
     }
 }
 
-pub(crate) enum Outcome {
+pub(crate) enum Answer {
     Found(Mapping),
     /// There is no answer until this snapshot of this document is replaced.
     Fetch(Location, Option<Arc<Snapshot>>),
@@ -68,7 +68,7 @@ impl<'a> Search<'a> {
         }
     }
 
-    pub(crate) fn run(mut self, wanted: &Wanted) -> Outcome {
+    pub(crate) fn run(mut self, wanted: &Wanted) -> Answer {
         let flow = match wanted {
             Wanted::Exact(gvk) => self.scan(
                 Some(Among::Version(gvk.group(), gvk.version())),
@@ -80,13 +80,13 @@ impl<'a> Search<'a> {
             Wanted::Resource(name) => self.scan_for_resource(name),
         };
         match (flow, self.outdated) {
-            (ControlFlow::Break(outcome), _) => outcome,
-            (_, Some((location, snapshot))) => Outcome::Fetch(location, Some(snapshot)),
-            (_, None) => Outcome::Missing(self.failure),
+            (ControlFlow::Break(answer), _) => answer,
+            (_, Some((location, snapshot))) => Answer::Fetch(location, Some(snapshot)),
+            (_, None) => Answer::Missing(self.failure),
         }
     }
 
-    fn scan_for_resource(&mut self, text: &str) -> ControlFlow<Outcome> {
+    fn scan_for_resource(&mut self, text: &str) -> ControlFlow<Answer> {
         let Some((name, qualifier)) = text.split_once('.') else {
             return self.scan_for_name(None, text);
         };
@@ -98,7 +98,7 @@ impl<'a> Search<'a> {
     }
 
     /// No abbreviation can hide another resource's full name.
-    fn scan_for_name(&mut self, among: Option<Among<'_>>, name: &str) -> ControlFlow<Outcome> {
+    fn scan_for_name(&mut self, among: Option<Among<'_>>, name: &str) -> ControlFlow<Answer> {
         self.scan(among, &|mapping| {
             mapping.plural() == name || mapping.singular() == name
         })?;
@@ -112,7 +112,7 @@ impl<'a> Search<'a> {
         &mut self,
         among: Option<Among<'_>>,
         is_wanted: &dyn Fn(&Mapping) -> bool,
-    ) -> ControlFlow<Outcome> {
+    ) -> ControlFlow<Answer> {
         let (only_group, only_version) = match among {
             None => (None, None),
             Some(Among::Group(group)) => (Some(group), None),
@@ -143,7 +143,7 @@ impl<'a> Search<'a> {
         group: &str,
         version: &Version,
         is_wanted: &dyn Fn(&Mapping) -> bool,
-    ) -> ControlFlow<Outcome> {
+    ) -> ControlFlow<Answer> {
         let find_in =
             |resources: &[Mapping]| resources.iter().find(|mapping| is_wanted(mapping)).cloned();
         let found = match &version.resources {
@@ -158,7 +158,7 @@ impl<'a> Search<'a> {
             }
         };
         if let Some(mapping) = found {
-            return ControlFlow::Break(Outcome::Found(mapping));
+            return ControlFlow::Break(Answer::Found(mapping));
         }
         if version.is_stale {
             self.failure
@@ -169,12 +169,12 @@ impl<'a> Search<'a> {
 
     /// Stops the search at a document that has not been tried, since it may hold a better match
     /// than any later one. Gives `None` for a document that could not be read.
-    fn consult(&mut self, location: &Location) -> ControlFlow<Outcome, Option<Arc<Document>>> {
+    fn consult(&mut self, location: &Location) -> ControlFlow<Answer, Option<Arc<Document>>> {
         let invalidated = self.invalidated;
         let is_valid = |time: Instant| Some(time) > invalidated;
         let snapshot = match self.documents.get(location) {
             Some(snapshot) if is_valid(snapshot.answers_until) => snapshot,
-            seen => return ControlFlow::Break(Outcome::Fetch(location.clone(), seen)),
+            seen => return ControlFlow::Break(Answer::Fetch(location.clone(), seen)),
         };
         if self.failure.is_none() {
             self.failure.clone_from(&snapshot.failure);

@@ -315,3 +315,34 @@ async fn a_name_stays_one_segment_of_a_path() {
         );
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn all_is_fresh_and_ordered_and_leaves_out_a_dead_group() {
+    let (server, mapper) = serving(&["Till"]);
+    server.serve("/api", json!({"versions": ["v1"]}));
+    let all = async || {
+        Vec::from_iter(
+            mapper
+                .all()
+                .await
+                .unwrap()
+                .iter()
+                .map(|it| it.gvk().clone()),
+        )
+    };
+    assert_eq!(all().await, [shop("Till")]);
+    server.serve("/apis", aggregated(&["Till", "Cart"]));
+    assert_eq!(all().await, [shop("Cart"), shop("Till")]);
+
+    let versions = json!([{"version": "v2"}, {"version": "v1"}]);
+    let group = |name| json!({"name": name, "versions": versions, "preferredVersion": versions[1]});
+    server.serve("/apis", json!({"groups": [group("dead"), group("shop")]}));
+    server.fail("/apis/dead/v1", 503, "");
+    for path in ["/apis/dead/v2", "/apis/shop/v1", "/apis/shop/v2"] {
+        server.serve(path, listed_cart());
+    }
+    assert_eq!(all().await, [shop("Cart")]);
+
+    server.fail("/apis", 500, "");
+    assert!(!mapper.all().await.unwrap_err().is_no_such_kind());
+}

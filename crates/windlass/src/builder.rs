@@ -176,6 +176,7 @@ impl ManagerBuilder {
             }
         }
         Ok(Manager {
+            name,
             cache,
             elector,
             shards,

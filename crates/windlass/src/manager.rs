@@ -22,6 +22,7 @@ const SYNC_POLL: Duration = Duration::from_millis(50);
 /// One replica: its controllers, webhooks and tasks, and what they share.
 #[must_use = "a manager does nothing until it is run"]
 pub struct Manager {
+    pub(crate) name: String,
     pub(crate) cache: Cache,
     pub(crate) elector: Option<Elector>,
     pub(crate) shards: Option<Shards>,

@@ -36,6 +36,7 @@ impl<'a> Registrar<'a> {
             builder = builder.shards(shards.clone());
         }
         builder
+            .program(&manager.name)
             .shutdown_timeout(manager.shutdown_timeout)
             .hosted_by(registrar)
     }

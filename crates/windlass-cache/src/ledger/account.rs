@@ -13,7 +13,7 @@ const MOST_REMEMBERED: usize = 1024;
 type Wake = Box<dyn FnOnce() + Send>;
 
 /// What a write did, as far as we know.
-pub(crate) enum Outcome {
+pub(crate) enum Effect {
     Nothing,
     Unknown,
     Stored {
@@ -25,7 +25,7 @@ pub(crate) enum Outcome {
     Removed(String),
 }
 
-impl Outcome {
+impl Effect {
     pub(crate) fn stored(meta: &Meta, is_own: bool) -> Self {
         let meta = Box::new(meta.clone());
         Self::Stored { meta, is_own }
@@ -35,7 +35,7 @@ impl Outcome {
 pub(super) struct Written {
     /// The name is empty if the server was to generate it.
     pub(super) id: ObjectId,
-    pub(super) outcome: Outcome,
+    pub(super) effect: Effect,
 }
 
 #[derive(Default)]
@@ -66,18 +66,18 @@ impl Account {
     }
 
     /// Records a write's end, and gives the deferred events that turned out not to be echoes.
-    pub(super) fn finish(&mut self, id: &ObjectId, outcome: Outcome, now: Instant) -> Vec<Wake> {
+    pub(super) fn finish(&mut self, id: &ObjectId, effect: Effect, now: Instant) -> Vec<Wake> {
         self.in_flight -= 1;
         self.last_write = Some(now);
-        if let Outcome::Stored { meta, is_own: true } = &outcome {
+        if let Effect::Stored { meta, is_own: true } = &effect {
             if self.echoes.len() == MOST_REMEMBERED {
                 self.echoes.pop_front();
             }
             self.echoes.push_back(Version::of(meta));
         }
-        if !matches!(outcome, Outcome::Nothing) {
+        if !matches!(effect, Effect::Nothing) {
             let id = id.clone();
-            self.unseen.push(Arc::new(Written { id, outcome }));
+            self.unseen.push(Arc::new(Written { id, effect }));
         }
         if self.in_flight > 0 {
             return Vec::new();

@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use windlass_object::{Key, ObjectId};
 
-use super::{Outcome, account::Written};
+use super::{Effect, account::Written};
 use crate::{
     Cache, Detail, Query,
     informer::{Feed, Role, State},
@@ -25,11 +25,11 @@ pub(super) async fn with_all(cache: &Cache, writes: &[Arc<Written>]) {
 
 async fn with_one(cache: &Cache, feed: &Feed, written: &Written) {
     let filter = &feed.source.filter;
-    let goal = match &written.outcome {
-        Outcome::Nothing => None,
-        Outcome::Unknown => ask(cache, feed, &written.id).await,
-        Outcome::Removed(uid) => Some(Goal::Without(written.id.key().clone(), uid)),
-        Outcome::Stored { meta, .. } => match ordinal(meta.resource_version()) {
+    let goal = match &written.effect {
+        Effect::Nothing => None,
+        Effect::Unknown => ask(cache, feed, &written.id).await,
+        Effect::Removed(uid) => Some(Goal::Without(written.id.key().clone(), uid)),
+        Effect::Stored { meta, .. } => match ordinal(meta.resource_version()) {
             None => None,
             Some(version) if !filter.labels.matches(meta.labels()) => {
                 Some(Goal::NothingOlder(meta.key().clone(), version))
