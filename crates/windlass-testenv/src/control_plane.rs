@@ -183,7 +183,9 @@ impl ControlPlaneBuilder {
             let server = servers::api_server(&programs.api_server, &admin, &self.api_server_args);
             server.await.map(|server| (admin.clone(), server))
         })
-        .await?;
+        .await
+        // Of an etcd that has ended, the API server says only that it gets no answer.
+        .or_else(|error| etcd.ensure_running().and(Err(error)))?;
 
         let plane = ControlPlane {
             controllers: Mutex::new(Controllers {

@@ -108,7 +108,7 @@ fn fetch(curl: &Path, url: &str, file: &Path) -> Result<Vec<u8>> {
     fs::read(file).context(format_args!("cannot read {}", file.display()))
 }
 
-fn run(command: &mut Command, failure: &str) -> Result<()> {
+pub(crate) fn run(command: &mut Command, failure: &str) -> Result<()> {
     let watchdog = Watchdog::of_group()?;
     let program = command.get_program().display().to_string();
     let output = (command.stdin(Stdio::null()))

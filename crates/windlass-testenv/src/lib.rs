@@ -11,9 +11,10 @@
 //! - It never reads your kubeconfig, and listens only on 127.0.0.1.
 //! - Missing programs are installed once, at pinned versions, however many tests start at once.
 //!
-//! It needs a Unix system with `/bin/sh`. The programs come from conda-forge by `micromamba`. With
-//! no `micromamba`, on Linux, `curl` gets them from their makers' releases, and they are checked
-//! against the published SHA-256. That way is tested only against a loopback server.
+//! It needs a Unix system with `/bin/sh`. Kubernetes and Helm come from conda-forge by
+//! `micromamba`, and on Debian, etcd comes by `apt-get`. Otherwise `curl` gets them from their
+//! makers' releases, and they are checked against the published SHA-256. That way is tested only
+//! against a loopback server. `WINDLASS_TESTENV_KUBERNETES=1.33` picks another Kubernetes.
 //!
 //! ```no_run
 //! use serde_json::json;
@@ -40,6 +41,7 @@ mod certificate;
 mod control_plane;
 mod convergence;
 mod credentials;
+mod debian;
 mod download;
 mod error;
 mod fixtures;

@@ -144,13 +144,16 @@ impl Process {
         }
     }
 
-    /// An error that shows the end of the output.
+    /// An error that shows the program's own reason, if it gave one, and the end of its output.
     pub(crate) fn failure(&self, what: &str) -> Error {
         const LINES: usize = 60;
         let logs = self.logs();
         let lines: Vec<_> = logs.lines().collect();
         let tail = lines[lines.len().saturating_sub(LINES)..].join("\n");
-        Error::new(format!("{} {what}; its last output:\n{tail}", self.name))
+        let reason = lines.iter().find(|line| is_fatal(line));
+        let reason = reason.map(|line| format!(": {line}")).unwrap_or_default();
+        let name = &self.name;
+        Error::new(format!("{name} {what}{reason}; its last output:\n{tail}"))
     }
 
     /// Stops a panic from printing the output, for servers whose logs would bury the failure.
@@ -158,6 +161,17 @@ impl Process {
         self.output.report_on_panic = false;
         self
     }
+}
+
+/// Whether a Go server says in this line why it ends. Its usage, its stacks or the log of its
+/// shutdown may follow, for hundreds of lines.
+fn is_fatal(line: &str) -> bool {
+    let klog_date = line.strip_prefix('F').and_then(|rest| rest.get(..4));
+    let starts = ["Error: ", "panic: ", "fatal error: ", "flag provided but"];
+    let marks = [r#""command failed""#, r#""level":"fatal""#];
+    klog_date.is_some_and(|date| date.bytes().all(|it| it.is_ascii_digit()))
+        || starts.iter().any(|start| line.starts_with(start))
+        || marks.iter().any(|mark| line.contains(mark))
 }
 
 impl Drop for Process {
@@ -246,6 +260,16 @@ mod tests {
         let process = Process::spawn(&mut shell("sleep 600")).unwrap();
         process.kill().unwrap();
         assert_eq!(process.wait().await.unwrap().signal(), Some(9));
+    }
+
+    #[tokio::test]
+    async fn a_reason_is_shown_however_much_follows_it() {
+        for reason in ["panic: no key", "F0102 03:04:05 hooks.go:1] no key"] {
+            let script = format!("echo Fine; echo '{reason}'; seq 500");
+            let process = Process::spawn(&mut shell(&script)).unwrap();
+            let error = process.wait_for_log("ready").await.unwrap_err().to_string();
+            assert!(error.lines().next().unwrap().contains(reason), "{error}");
+        }
     }
 
     #[tokio::test]

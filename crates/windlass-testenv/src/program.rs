@@ -4,19 +4,28 @@ use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
+use crate::debian::{self, DebianPackage};
 use crate::download::Download;
 use crate::error::{Context, Error, Result};
 use crate::watchdog::Watchdog;
 
 const ASSET_VARIABLES: [&str; 2] = ["WINDLASS_TESTENV_ASSETS", "KUBEBUILDER_ASSETS"];
 const CACHE_VARIABLE: &str = "WINDLASS_TESTENV_CACHE";
+const KUBERNETES_VARIABLE: &str = "WINDLASS_TESTENV_KUBERNETES";
+/// The releases that Windlass is tested with. The first is the default.
+const KUBERNETES_VERSIONS: [&str; 2] = ["1.34.3", "1.33.4"];
 
 const KUBERNETES_RELEASE: Download = Download::new(
     "https://dl.k8s.io/release/v{version}/bin/{os}/{arch}/{name}",
     "https://dl.k8s.io/release/v{version}/bin/{os}/{arch}/{name}.sha256",
 );
 const ETCD_RELEASE: Download = Download::new(
-    "https://github.com/etcd-io/etcd/releases/download/v{version}/etcd-v{version}-{os}-{arch}.tar.gz",
+    // The tar of macOS reads zip files too.
+    if cfg!(target_os = "macos") {
+        "https://github.com/etcd-io/etcd/releases/download/v{version}/etcd-v{version}-{os}-{arch}.zip"
+    } else {
+        "https://github.com/etcd-io/etcd/releases/download/v{version}/etcd-v{version}-{os}-{arch}.tar.gz"
+    },
     "https://github.com/etcd-io/etcd/releases/download/v{version}/SHA256SUMS",
 )
 .unpacking("etcd-v{version}-{os}-{arch}/etcd");
@@ -26,29 +35,41 @@ const HELM_RELEASE: Download = Download::new(
 )
 .unpacking("{os}-{arch}/helm");
 
-/// A program that tests need, and the conda-forge package that has it.
+/// A program that tests need, and the package that has it.
 #[derive(Clone, Copy, Debug)]
 pub struct Program {
     name: &'static str,
     /// Its name in a folder of the user's, where two versions of a program may sit side by side.
     asset: &'static str,
-    package: &'static str,
+    package: Package,
     version: &'static str,
     download: Option<Download>,
 }
 
+#[derive(Clone, Copy, Debug)]
+enum Package {
+    CondaForge(&'static str),
+    /// One of conda-forge's, whose version the environment may choose.
+    Kubernetes(&'static str),
+    Debian(DebianPackage),
+}
+
 impl Program {
-    pub(crate) const ETCD: Self = Self::new("etcd", "etcd", "3.4.16").or_download(ETCD_RELEASE);
-    pub(crate) const API_SERVER: Self =
-        Self::new("kube-apiserver", "kubernetes-server", "1.34.3").or_download(KUBERNETES_RELEASE);
-    /// kube-controller-manager, for tests that need a peer written with client-go.
-    pub const CONTROLLER_MANAGER: Self = Self {
-        name: "kube-controller-manager",
-        asset: "kube-controller-manager",
-        ..Self::API_SERVER
+    /// etcd, in a version that serves streaming lists. conda-forge has none so recent.
+    pub const ETCD: Self = Self {
+        package: Package::Debian(DebianPackage {
+            suite: "trixie",
+            name: "etcd-server",
+        }),
+        ..Self::new("etcd", "etcd", "3.5.16").or_download(ETCD_RELEASE)
     };
-    pub(crate) const KUBECTL: Self =
-        Self::new("kubectl", "kubernetes-client", "1.34.3").or_download(KUBERNETES_RELEASE);
+    /// kube-apiserver.
+    pub const API_SERVER: Self = Self::kubernetes("kube-apiserver", "kubernetes-server");
+    /// kube-controller-manager, for tests that need a peer written with client-go.
+    pub const CONTROLLER_MANAGER: Self =
+        Self::kubernetes("kube-controller-manager", "kubernetes-server");
+    /// kubectl.
+    pub const KUBECTL: Self = Self::kubernetes("kubectl", "kubernetes-client");
     /// Helm 4, for tests that need no control plane.
     pub const HELM: Self = Self::new("helm", "kubernetes-helm", "4.2.0").or_download(HELM_RELEASE);
     pub(crate) const HELM_3: Self = Self {
@@ -62,9 +83,17 @@ impl Program {
         Self {
             name,
             asset: name,
-            package,
+            package: Package::CondaForge(package),
             version,
             download: None,
+        }
+    }
+
+    /// A part of Kubernetes from conda-forge's `package`, in the control plane's version.
+    pub const fn kubernetes(name: &'static str, package: &'static str) -> Self {
+        Self {
+            package: Package::Kubernetes(package),
+            ..Self::new(name, package, KUBERNETES_VERSIONS[0]).or_download(KUBERNETES_RELEASE)
         }
     }
 
@@ -83,7 +112,7 @@ impl Program {
         self.locate_in(None).await
     }
 
-    pub(crate) async fn locate_in(self, assets: Option<&Path>) -> Result<PathBuf> {
+    pub(crate) async fn locate_in(mut self, assets: Option<&Path>) -> Result<PathBuf> {
         let assets = assets.map(|folder| ("the assets folder", folder.to_owned()));
         let from_environment = ASSET_VARIABLES.map(|name| Some((name, path_variable(name)?)));
         for (origin, folder) in [assets].into_iter().chain(from_environment).flatten() {
@@ -92,6 +121,11 @@ impl Program {
             if folder.join(self.asset).is_file() {
                 return Ok(folder.join(self.asset));
             }
+        }
+        if let (Package::Kubernetes(_), Some(wanted)) =
+            (self.package, path_variable(KUBERNETES_VARIABLE))
+        {
+            self.version = kubernetes_version(&wanted.to_string_lossy())?;
         }
         let cache = cache_folder()?;
         tokio::task::spawn_blocking(move || {
@@ -102,22 +136,35 @@ impl Program {
     }
 
     pub(crate) fn cached(self, cache: &Path, micromamba: &Path, curl: &Path) -> Result<PathBuf> {
-        let prefix = cache.join(format!("{}-{}", self.package, self.version));
-        // Written last, so that an interrupted installation is never taken for a whole one.
-        let marker = prefix.join(".installed");
         let folder = format!("downloads/{}-{}", self.name, self.version);
         let downloaded = cache.join(folder).join(self.name);
-        let is_missing = || !marker.exists() && !downloaded.exists();
-        if is_missing() {
-            let _lock = lock(cache)?;
-            if is_missing() {
-                match self.install(&prefix, micromamba)? {
-                    Installer::Ran => fs::write(&marker, "")
-                        .context(format_args!("cannot write {}", marker.display()))?,
-                    Installer::Absent => self.download(&downloaded, curl)?,
-                }
+        let package = match self.package {
+            Package::CondaForge(package) | Package::Kubernetes(package) => package,
+            Package::Debian(package) => {
+                unless_present(cache, &[&downloaded], || {
+                    self.install_from_debian(package, &downloaded, curl)
+                })?;
+                return Ok(downloaded);
             }
-        }
+        };
+        let prefix = cache.join(format!("{package}-{}", self.version));
+        let spec = format!("{package}={}", self.version);
+        // Written last, so that an interrupted installation is never taken for a whole one.
+        let marker = prefix.join(".installed");
+        unless_present(
+            cache,
+            &[&marker, &downloaded],
+            || match install_from_conda_forge(&spec, &prefix, micromamba)? {
+                Installer::Ran => fs::write(&marker, "")
+                    .context(format_args!("cannot write {}", marker.display())),
+                Installer::Absent => {
+                    let advice = format!(
+                        "Install micromamba (https://mamba.readthedocs.io), which will fetch {spec}"
+                    );
+                    self.download(&downloaded, curl, &advice)
+                }
+            },
+        )?;
         if !marker.exists() {
             return Ok(downloaded);
         }
@@ -131,63 +178,102 @@ impl Program {
         )))
     }
 
-    fn install(self, prefix: &Path, micromamba: &Path) -> Result<Installer> {
-        let spec = format!("{}={}", self.package, self.version);
-        if prefix.exists() {
-            fs::remove_dir_all(prefix)
-                .context(format_args!("cannot clear {}", prefix.display()))?;
+    fn install_from_debian(self, package: DebianPackage, target: &Path, curl: &Path) -> Result<()> {
+        if let Some(mirror) = debian::mirror() {
+            progress(&format!(
+                "fetching {} from Debian {}",
+                package.name, package.suite
+            ));
+            match package.install(&mirror, self.name, target) {
+                Ok(()) => return Ok(()),
+                Err(error) => progress(&format!("{error:?}")),
+            }
         }
-        progress(&format!(
-            "installing {spec} from conda-forge into {}",
-            prefix.display()
-        ));
-        let watchdog = Watchdog::of_group()?;
-        let status = Command::new(micromamba)
-            .args([
-                "create",
-                "--yes",
-                "--override-channels",
-                "--channel",
-                "conda-forge",
-            ])
-            .arg("--prefix")
-            .arg(prefix)
-            .arg(&spec)
-            .stdin(Stdio::null())
-            .stdout(std::io::stderr())
-            .process_group(watchdog.group().as_raw_pid())
-            .status();
-        match status {
-            Ok(status) if status.success() => Ok(Installer::Ran),
-            Ok(status) => Err(Error::new(format!(
-                "micromamba could not install {spec}: {status}"
-            ))),
-            Err(error) if error.kind() == ErrorKind::NotFound => Ok(Installer::Absent),
-            Err(error) => Err(error).context("cannot start micromamba"),
-        }
+        self.download(target, curl, "Try again with a network")
     }
 
-    fn download(self, target: &Path, curl: &Path) -> Result<()> {
+    fn download(self, target: &Path, curl: &Path, advice: &str) -> Result<()> {
         let Self {
             name,
             asset,
-            package,
             version,
             ..
         } = self;
         let advice = format!(
-            "Install micromamba (https://mamba.readthedocs.io), which will fetch \
-             {package}={version}, or put the program in a folder and name that in {}",
+            "{advice}, or put the program in a folder and name that in {}",
             ASSET_VARIABLES[0],
         );
         let Some(download) = self.download else {
             return Err(Error::new(format!("{asset} is missing. {advice}")));
         };
-        progress(&format!(
-            "there is no micromamba: downloading {name} {version} from its makers"
-        ));
+        progress(&format!("downloading {name} {version} from its makers"));
         (download.install(name, version, target, curl))
             .map_err(|error| Error::new(format!("{asset} is missing: {error:?}. {advice}")))
+    }
+}
+
+/// Runs `install` if none of `signs` exists, once however many ask at the same time.
+fn unless_present(
+    cache: &Path,
+    signs: &[&Path],
+    install: impl FnOnce() -> Result<()>,
+) -> Result<()> {
+    let is_missing = || !signs.iter().any(|sign| sign.exists());
+    if is_missing() {
+        let _lock = lock(cache)?;
+        if is_missing() {
+            return install();
+        }
+    }
+    Ok(())
+}
+
+/// The release that a value of the variable stands for.
+fn kubernetes_version(wanted: &str) -> Result<&'static str> {
+    let wanted = wanted.trim().trim_start_matches('v');
+    let is_meant = |pinned: &&str| pinned.rsplit_once('.').is_some_and(|it| it.0 == wanted);
+    let numbers: Result<Vec<u16>, _> = wanted.split('.').map(str::parse).collect();
+    match KUBERNETES_VERSIONS.into_iter().find(is_meant) {
+        Some(pinned) => Ok(pinned),
+        None if numbers.is_ok_and(|it| it.len() == 3) => Ok(wanted.to_owned().leak()),
+        None => Err(Error::new(format!(
+            "{KUBERNETES_VARIABLE}: {wanted:?} is neither a release, such as {}, nor the minor version of one of {KUBERNETES_VERSIONS:?}",
+            KUBERNETES_VERSIONS[0]
+        ))),
+    }
+}
+
+fn install_from_conda_forge(spec: &str, prefix: &Path, micromamba: &Path) -> Result<Installer> {
+    if prefix.exists() {
+        fs::remove_dir_all(prefix).context(format_args!("cannot clear {}", prefix.display()))?;
+    }
+    progress(&format!(
+        "installing {spec} from conda-forge into {}",
+        prefix.display()
+    ));
+    let watchdog = Watchdog::of_group()?;
+    let status = Command::new(micromamba)
+        .args([
+            "create",
+            "--yes",
+            "--override-channels",
+            "--channel",
+            "conda-forge",
+        ])
+        .arg("--prefix")
+        .arg(prefix)
+        .arg(spec)
+        .stdin(Stdio::null())
+        .stdout(std::io::stderr())
+        .process_group(watchdog.group().as_raw_pid())
+        .status();
+    match status {
+        Ok(status) if status.success() => Ok(Installer::Ran),
+        Ok(status) => Err(Error::new(format!(
+            "micromamba could not install {spec}: {status}"
+        ))),
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(Installer::Absent),
+        Err(error) => Err(error).context("cannot start micromamba"),
     }
 }
 
@@ -302,6 +388,21 @@ pub(crate) mod tests {
             ASSET_VARIABLES[0],
         ] {
             assert!(error.to_string().contains(part), "{error}");
+        }
+    }
+
+    #[test]
+    fn a_kubernetes_version_is_a_release_or_a_tested_minor() {
+        for (wanted, release) in [
+            ("1.33", "1.33.4"),
+            ("v1.34", "1.34.3"),
+            ("1.35.1", "1.35.1"),
+        ] {
+            assert_eq!(kubernetes_version(wanted).unwrap(), release);
+        }
+        for wanted in ["1.3", "latest", "1.34.x", "1.34.3/.."] {
+            let error = kubernetes_version(wanted).unwrap_err().to_string();
+            assert!(error.contains(KUBERNETES_VARIABLE), "{error}");
         }
     }
 

@@ -49,8 +49,6 @@ pub(crate) async fn etcd(program: &Path, folder: &Path) -> Result<(Process, Stri
         format!("http://127.0.0.1:{peer_port}"),
     );
     let mut command = server(program, folder);
-    // Without this, the pinned etcd refuses to run on ARM.
-    command.env("ETCD_UNSUPPORTED_ARCH", "arm64");
     let process = spawn(command.args([
         format!("--data-dir=etcd-{port}"),
         format!("--listen-client-urls={url}"),
@@ -90,8 +88,6 @@ pub(crate) async fn api_server(program: &Path, admin: &Access, args: &[String]) 
         // With these two, a webhook or APIService cannot make the server dial a cluster IP.
         "--service-cluster-ip-range=127.1.0.0/16",
         "--enable-aggregator-routing",
-        // The pinned etcd is too old for streaming lists.
-        "--feature-gates=WatchList=false",
     ]);
     let process = spawn(command.args(args))?;
 

@@ -5,6 +5,7 @@ mod clean_up;
 mod convergence;
 mod helpers;
 mod proxy;
+mod servers;
 mod sites;
 
 use serde_json::{Value, json};
