@@ -64,6 +64,8 @@ impl Run {
             }
         }
         command
+            // Helm 4 must be able to write here, and the home folder may be read-only.
+            .env("HELM_CACHE_HOME", folder.path().join("cache"))
             .env("HELM_PLUGINS", folder.path().join("plugins"))
             .env(PROGRAM_VARIABLE, &*helm.own_program)
             .process_group(0)

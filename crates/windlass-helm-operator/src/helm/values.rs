@@ -17,6 +17,8 @@ const MAX_PATH_BYTES: usize = 64 << 10;
 pub(super) fn file(values: &Map<String, Value>) -> Result<Vec<u8>> {
     let mut bytes = Vec::new();
     values.serialize(&mut Serializer::with_formatter(&mut bytes, FlowYaml))?;
+    // Helm 4.2 drops a last line that has no newline, if its length is a multiple of 4,096.
+    bytes.push(b'\n');
     Ok(bytes)
 }
 
@@ -144,7 +146,7 @@ mod tests {
         let values =
             json!({"k".repeat(2000): ["yes", "a\u{85}b\u{7f}\n😀", null, 0.5, {}], "no": "~"});
         let file = file(values.as_object().unwrap()).unwrap();
-        assert!(file.is_ascii());
+        assert!(file.is_ascii() && file.ends_with(b"\n"));
         assert_eq!(
             windlass::ownership::yaml::documents(&file).unwrap(),
             [values]

@@ -106,3 +106,24 @@ async fn a_watches_file_as_people_save_it_works_over_several_namespaces() {
     world.deploy(json!({})).await;
     assert!(operator.process.logs().contains("[0].colour"));
 }
+
+#[tokio::test]
+async fn helm_works_with_a_home_that_cannot_be_written() {
+    let world = World::new().await;
+    let mut command = world.command(&world.proxy);
+    command
+        .env("HOME", world.file("watches.yaml"))
+        .env_remove("XDG_CACHE_HOME")
+        .env_remove("HELM_CACHE_HOME");
+    let _operator = Operator::start(&mut command).await;
+    world.deploy(json!({})).await;
+}
+
+#[tokio::test]
+async fn values_whose_line_fills_helms_buffer_arrive() {
+    let world = World::new().await;
+    let _operator = world.start(&[]).await;
+    let pad = "x".repeat(4096 - r#"{? "data" : {? "greeting" : ""}}"#.len());
+    world.deploy(json!({"data": {"greeting": pad}})).await;
+    assert_eq!(world.get("configmaps", "web").await["data"]["greeting"], pad);
+}
