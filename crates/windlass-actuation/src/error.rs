@@ -86,6 +86,12 @@ impl From<windlass_ownership::Error> for Error {
     }
 }
 
+impl From<windlass_ownership::manifest::Error> for Error {
+    fn from(error: windlass_ownership::manifest::Error) -> Self {
+        Self::other(with_causes(&error))
+    }
+}
+
 impl From<windlass_restmapper::Error> for Error {
     fn from(error: windlass_restmapper::Error) -> Self {
         Self::other(with_causes(&error))

@@ -1,6 +1,6 @@
 use windlass_object::{ApiVersionError, Gvk, SelectorError};
 
-use crate::yaml;
+use crate::manifest;
 
 /// An owner, manifest, reference or annotation that cannot be used.
 ///
@@ -22,9 +22,9 @@ impl From<Reason> for Error {
     }
 }
 
-impl From<yaml::Error> for Error {
-    fn from(error: yaml::Error) -> Self {
-        Reason::Yaml(error).into()
+impl From<manifest::Error> for Error {
+    fn from(error: manifest::Error) -> Self {
+        Reason::Manifest(error).into()
     }
 }
 
@@ -37,7 +37,7 @@ pub(crate) enum Reason {
     #[error(transparent)]
     Label(SelectorError),
     #[error(transparent)]
-    Yaml(yaml::Error),
+    Manifest(manifest::Error),
 }
 
 #[derive(Debug, thiserror::Error)]

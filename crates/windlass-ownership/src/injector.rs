@@ -111,7 +111,7 @@ impl Injector {
             self.inject(&mut dependent)?;
             injected.push(dependent.into_value());
         }
-        manifest::write(&injected)
+        Ok(manifest::write(&injected)?)
     }
 
     fn refer(&self, dependent: &mut Dependent) -> Result<(), Error> {

@@ -55,12 +55,10 @@ mod dependent;
 mod error;
 mod injector;
 mod keep;
-pub mod manifest;
 mod owner;
 mod reference;
 #[cfg(test)]
 mod tests;
-pub mod yaml;
 
 pub use annotation::{OWNER_ANNOTATION, OWNER_KIND_ANNOTATION, annotated_owner};
 pub use dependent::Dependent;
@@ -69,3 +67,4 @@ pub use injector::Injector;
 pub use keep::{KEEP_ANNOTATION, is_kept};
 pub use owner::{Link, Owner, Relation};
 pub use reference::{referenced_controller, referenced_owners};
+pub use windlass_manifest::{self as manifest, yaml};

@@ -84,6 +84,7 @@ pub use windlass_cache as cache;
 pub use windlass_controller as controller;
 pub use windlass_handler as handler;
 pub use windlass_lease as lease;
+pub use windlass_manifest as manifest;
 pub use windlass_object as object;
 pub use windlass_ownership as ownership;
 pub use windlass_restmapper as restmapper;

@@ -32,6 +32,16 @@ spec:
   booleans: [y, N, yes, No, ON, off, True]
   nulls: [~, null, NULL]
   strings: [1:30, 2026-01-02, 2026-01-02T03:04:05Z, 1.2.3, 100m, 1Gi, inf, nan, '0644', !!str 1, =]
+  bases: [0X1F, 0O17, 0B11, -0x1F, 0x, 0x_1, 0_7, 1__0, _1, 1., -.5, +.5e1, 1e, 18446744073709551616]
+  lookalikes: [123e4567, tRUE, yEs, nULL, oN, -, +, ., 1e3e, 0x+1, -inf, +nan, .Nan]
+  tags: [!!binary aGk=, !!int '1', !!float 1, !!bool 'yes', !custom 1, !!null '']
+  blank: !!str
+  keys: {on: a, 'no': b, 0x10: c, 010: d, 1.50: e, '<<': f}
+  overridden: {a: 0, <<: [{a: 1}, {a: 2, b: 2}]}
+  again: [&twice 1, *twice, &twice 2, *twice]
+  tabbed:\tvalue\t# comment
+  quoted: \"one
+two\"
   base: &base {a: 1, b: 2}
   merged:
     <<: *base

@@ -125,5 +125,8 @@ async fn values_whose_line_fills_helms_buffer_arrive() {
     let _operator = world.start(&[]).await;
     let pad = "x".repeat(4096 - r#"{? "data" : {? "greeting" : ""}}"#.len());
     world.deploy(json!({"data": {"greeting": pad}})).await;
-    assert_eq!(world.get("configmaps", "web").await["data"]["greeting"], pad);
+    assert_eq!(
+        world.get("configmaps", "web").await["data"]["greeting"],
+        pad
+    );
 }

@@ -1,9 +1,32 @@
-//! A stream of Kubernetes objects in [YAML](crate::yaml), such as a chart renders.
+//! Turns YAML and JSON text into Kubernetes objects, exactly as kubectl reads it, and back. It is
+//! synchronous and needs no client.
+//!
+//! # Guarantees
+//!
+//! - Every string is kept byte for byte, and every [scalar](yaml) has the type that kubectl gives it.
+//! - What [`write()`] writes, kubectl and [`parse`] read back the same.
+//! - An error quotes no value, since the text may hold Secrets.
+//!
+//! # Example
+//!
+//! ```
+//! let text = "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: motd}\ndata:\n  text: |\n    Hello\n";
+//! let objects = windlass_manifest::parse(text.as_bytes())?;
+//! assert_eq!(objects[0]["data"]["text"], "Hello\n");
+//! assert_eq!(windlass_manifest::gvk(&objects[0])?.kind(), "ConfigMap");
+//! # Ok::<(), windlass_manifest::Error>(())
+//! ```
+
+mod error;
+#[cfg(test)]
+mod tests;
+pub mod yaml;
 
 use serde_json::Value;
 use windlass_object::Gvk;
 
-use crate::{Error, error::Problem, yaml};
+pub use self::error::Error;
+use self::error::Problem;
 
 /// Reads the objects of a stream, in order. Each has an `apiVersion` and a `kind`.
 ///
@@ -33,12 +56,12 @@ pub fn gvk(object: &Value) -> Result<Gvk, Error> {
 
 fn read_gvk(object: &Value) -> Result<Gvk, Problem> {
     if !object.is_object() {
-        return Err(Problem::Type("the manifest".into(), "a mapping"));
+        return Err(Problem::Type("the manifest", "a mapping"));
     }
     let text = |field: &'static str| match &object[field] {
         Value::String(text) if !text.is_empty() => Ok(text),
         Value::String(_) | Value::Null => Err(Problem::Missing(field)),
-        _ => Err(Problem::Type(field.into(), "a string")),
+        _ => Err(Problem::Type(field, "a string")),
     };
     let gvk = Gvk::from_api_version(text("apiVersion")?, text("kind")?)?;
     match gvk.version() {
@@ -67,7 +90,7 @@ fn flatten(mut document: Value, objects: &mut Vec<Value>) -> Result<(), Error> {
     let items = match document["items"].take() {
         Value::Array(items) => items,
         Value::Null => Vec::new(),
-        _ => return Err(Problem::Type("items".into(), "a list").of(describe(&document))),
+        _ => return Err(Problem::Type("items", "a list").of(describe(&document))),
     };
     for mut item in items {
         // The items of a typed list may leave their kind out.
@@ -84,8 +107,8 @@ fn flatten(mut document: Value, objects: &mut Vec<Value>) -> Result<(), Error> {
     Ok(())
 }
 
-/// As much of the kind and name as a broken manifest has.
-pub(crate) fn describe(object: &Value) -> String {
+/// As much of the kind and name as a broken manifest has, for a message: `Secret "keys"`.
+pub fn describe(object: &Value) -> String {
     let kind = object["kind"]
         .as_str()
         .filter(|kind| !kind.is_empty())

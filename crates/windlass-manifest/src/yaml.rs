@@ -1,19 +1,22 @@
 //! YAML as Kubernetes and Helm read it: `0644` is octal, `yes` is true, `1e+06` is an integer,
 //! merge keys work, and the last of a repeated key wins.
 //!
-//! Two things differ from them. A key keeps its spelling, so `on:` does not become `"true"`; and an
-//! unquoted number too large for a float is an error, not a string.
-//!
-//! Input is refused past 64 MiB, 120 levels of nesting, or 5 million nodes in a document.
+//! Input is refused past 64 MiB, 120 levels of nesting, or 5 million nodes.
 
-use std::{panic::resume_unwind, thread};
+mod scalar;
+mod tree;
 
+use std::{borrow::Cow, panic::resume_unwind, thread};
+
+use encoding_rs::UTF_8;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::Value;
 use serde_saphyr::{Budget, DuplicateKeyPolicy, Options, SerializerOptions};
 
 const MAX_BYTES: usize = 64 << 20;
-/// The parser recurses, and an unoptimized build overflows a default stack within the depth limit.
+const MAX_DEPTH: usize = 120;
+const MAX_NODES: usize = 5_000_000;
+/// The typed reader recurses, and an unoptimized build overflows a default stack within the depth limit.
 const PARSER_STACK_BYTES: usize = 16 << 20;
 
 /// Names a line and column, and shows no excerpt: the text may hold Secrets.
@@ -21,25 +24,35 @@ const PARSER_STACK_BYTES: usize = 16 << 20;
 #[error("{0}")]
 pub struct Error(String);
 
-/// Reads a stream of documents, and drops the empty ones.
+/// Reads a stream of documents, and drops the empty ones. JSON values may follow each other with
+/// no `---` between them.
 pub fn documents(bytes: &[u8]) -> Result<Vec<Value>, Error> {
-    parse(bytes, |mut bytes| {
-        let mut documents = Vec::new();
-        for document in serde_saphyr::read_with_options::<_, Value>(&mut bytes, options()) {
-            let mut document = document.map_err(|error| Error(error.to_string()))?;
-            make_whole_numbers_integers(&mut document);
-            if !document.is_null() {
-                documents.push(document);
-            }
+    let text = decode(bytes)?;
+    if text.trim_start().starts_with('{') {
+        let values = serde_json::Deserializer::from_str(&text).into_iter();
+        // YAML's flow style also starts with a brace.
+        if let Ok(mut values) = values.collect::<Result<Vec<Value>, _>>() {
+            values.iter_mut().for_each(make_whole_numbers_integers);
+            return Ok(values);
         }
-        Ok(documents)
-    })
+    }
+    tree::documents(&text)
+}
+
+/// UTF-8, or what a byte order mark says.
+fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, Error> {
+    check_size(bytes)?;
+    match UTF_8.decode(bytes) {
+        (text, _, false) => Ok(text),
+        (_, encoding, true) => Err(Error(format!("the text is not {}", encoding.name()))),
+    }
 }
 
 /// Reads one document into a type. A scalar that the type takes as a string keeps its spelling:
 /// `1.10` stays `1.10`. An error names the path of the field.
 pub fn document<T: DeserializeOwned + Send>(bytes: &[u8]) -> Result<T, Error> {
-    parse(bytes, |bytes| {
+    check_size(bytes)?;
+    on_a_large_stack(|| {
         let mut track = serde_path_to_error::Track::new();
         let mut first = None;
         let read =
@@ -101,17 +114,20 @@ fn has_leading_tab(value: &Value) -> bool {
     }
 }
 
-fn parse<T: Send>(bytes: &[u8], read: fn(&[u8]) -> Result<T, Error>) -> Result<T, Error> {
-    if bytes.len() > MAX_BYTES {
-        return Err(Error(format!(
-            "the YAML has {} bytes, and the limit is {MAX_BYTES}",
-            bytes.len()
-        )));
+fn check_size(bytes: &[u8]) -> Result<(), Error> {
+    match bytes.len() {
+        ..=MAX_BYTES => Ok(()),
+        size => Err(Error(format!(
+            "the YAML has {size} bytes, and the limit is {MAX_BYTES}"
+        ))),
     }
+}
+
+fn on_a_large_stack<T: Send>(read: impl FnOnce() -> Result<T, Error> + Send) -> Result<T, Error> {
     thread::scope(|scope| {
         let parser = thread::Builder::new()
             .stack_size(PARSER_STACK_BYTES)
-            .spawn_scoped(scope, || read(bytes));
+            .spawn_scoped(scope, read);
         let parser =
             parser.map_err(|error| Error(format!("cannot start the YAML parser: {error}")))?;
         parser.join().unwrap_or_else(|panic| resume_unwind(panic))
@@ -121,30 +137,27 @@ fn parse<T: Send>(bytes: &[u8], read: fn(&[u8]) -> Result<T, Error>) -> Result<T
 fn options() -> Options {
     // The defaults suit configuration files. CRD schemas are far deeper and larger.
     let mut budget = Budget::default();
-    budget.max_depth = 120;
+    budget.max_depth = MAX_DEPTH;
     budget.max_documents = 100_000;
-    budget.max_nodes = 5_000_000;
-    budget.max_events = 10_000_000;
+    budget.max_nodes = MAX_NODES;
+    budget.max_events = 2 * MAX_NODES;
     budget.enforce_alias_anchor_ratio = false;
 
     let mut options = Options::default();
     options.budget = Some(budget);
     options.duplicate_keys = DuplicateKeyPolicy::LastWins;
+    options.emit_comments = false;
     options.legacy_octal_numbers = true;
     options.with_snippet = false;
     options
 }
 
-/// Helm prints a large value as `1e+06`, and an integer field would refuse `1000000.0`.
 fn make_whole_numbers_integers(value: &mut Value) {
     match value {
         Value::Array(items) => items.iter_mut().for_each(make_whole_numbers_integers),
         Value::Object(fields) => fields.values_mut().for_each(make_whole_numbers_integers),
         Value::Number(number) if number.is_f64() => {
-            let is_whole = |float: &f64| float.fract() == 0.0 && float.abs() < i64::MAX as f64;
-            if let Some(whole) = number.as_f64().filter(is_whole) {
-                *number = (whole as i64).into();
-            }
+            *value = scalar::whole_as_integer(number.as_f64().unwrap_or_default());
         }
         _ => {}
     }
