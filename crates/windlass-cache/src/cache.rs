@@ -1,13 +1,14 @@
 use std::{
-    collections::{BTreeSet, HashMap},
+    collections::BTreeSet,
     fmt,
     sync::{
-        Arc, Weak,
+        Arc,
         atomic::{AtomicU64, Ordering},
     },
     time::Duration,
 };
 
+use futures::{StreamExt, stream::FuturesUnordered};
 use http::Method;
 use kube::Client;
 use parking_lot::Mutex;
@@ -18,9 +19,10 @@ use windlass_restmapper::{Mapper, Mapping};
 use crate::{
     Detail, Error, Object, Query, View, WatchStats, Writer,
     error::Cause,
-    informer::{Informer, Reach, Source},
+    informer::{Informer, Moment, Reach, Source, verify},
     list::List,
     object::{Raw, Strip},
+    registry::Registry,
     request::Request,
     write::resolve,
 };
@@ -37,7 +39,7 @@ pub struct Cache(Arc<Shared>);
 struct Shared {
     upstream: Arc<Upstream>,
     namespaces: BTreeSet<String>,
-    informers: Mutex<HashMap<Source, Weak<Informer>>>,
+    informers: Mutex<Registry>,
 }
 
 /// What informers need of the cache.
@@ -50,6 +52,14 @@ pub(crate) struct Upstream {
     pub(crate) clock: Clock,
     pub(crate) random: Random,
     pub(crate) unsynced_reads: AtomicU64,
+    moments: AtomicU64,
+}
+
+impl Upstream {
+    /// A moment that is later than every one given before.
+    pub(crate) fn now(&self) -> Moment {
+        Moment(self.moments.fetch_add(1, Ordering::SeqCst) + 1)
+    }
 }
 
 /// The settings of a [`Cache`].
@@ -77,6 +87,7 @@ impl Cache {
                 clock: Clock::system(),
                 random: Random::from_entropy(),
                 unsynced_reads: AtomicU64::new(0),
+                moments: AtomicU64::new(0),
             },
             namespaces: BTreeSet::new(),
         }
@@ -107,8 +118,8 @@ impl Cache {
         self.0.namespaces.iter().map(String::as_str)
     }
 
-    /// How often any of its views or indexes has been read before it had its first list. What was
-    /// computed while this rose may be missing objects.
+    /// How often any of its views or indexes has been read before it had its first list, or while
+    /// it was known to be out of date. What was computed while this rose may be missing objects.
     pub fn unsynced_reads(&self) -> u64 {
         self.0.upstream.unsynced_reads.load(Ordering::Relaxed)
     }
@@ -121,18 +132,19 @@ impl Cache {
     /// Outside a tokio runtime.
     pub fn watch(&self, query: Query) -> View {
         let mut running = self.0.informers.lock();
-        running.retain(|_, informer| informer.strong_count() > 0);
         let join = |reach| {
             let filter = query.filter.clone();
             let source = Source { filter, reach };
-            if let Some(informer) = running.get(&source).and_then(Weak::upgrade) {
-                (informer.feed).update(|state| state.wanted = state.wanted.max(query.detail));
+            if let Some(informer) = running.get(&source) {
+                if informer.feed.state.read().wanted < query.detail {
+                    informer.feed.update(|state| state.wanted = query.detail);
+                }
                 informer.feed.poke();
                 return informer;
             }
             let upstream = Arc::clone(&self.0.upstream);
-            let informer = Arc::new(Informer::start(upstream, source.clone(), query.detail));
-            running.insert(source, Arc::downgrade(&informer));
+            let informer = Arc::new(Informer::start(upstream, source, query.detail));
+            running.insert(&informer);
             informer
         };
         let informers = self.reaches(&query).into_iter().map(join).collect();
@@ -144,9 +156,32 @@ impl Cache {
         )
     }
 
+    /// Waits until each running watch has had its first list, or is failing. It is safe to cancel.
+    pub async fn listed(&self) {
+        for informer in self.informers() {
+            informer.feed.listed_or_failing().await;
+        }
+    }
+
+    /// Waits until each running watch shows what the server held when this was called. Call it before
+    /// taking over another replica's work. It costs a list of metadata for each watch, and one that
+    /// lags lists afresh. It is safe to cancel.
+    ///
+    /// A watch that is failing is not waited for, but its views are not [`synced`](View::synced)
+    /// until it has listed.
+    pub async fn catch_up(&self) {
+        let upstream = &*self.0.upstream;
+        let since = upstream.now();
+        // Lets callers that woke together share their lists.
+        tokio::task::yield_now().await;
+        let informers = self.informers();
+        let each = informers.iter().map(|it| verify(upstream, &it.feed, since));
+        each.collect::<FuturesUnordered<_>>().collect::<()>().await;
+    }
+
     /// One entry for each running watch.
     pub fn stats(&self) -> Vec<WatchStats> {
-        let informers = self.informers(|_| true);
+        let informers = self.informers();
         informers.iter().filter_map(|i| i.feed.stats()).collect()
     }
 
@@ -155,12 +190,16 @@ impl Cache {
         Writer::new(self.clone(), field_manager)
     }
 
-    /// Reads one whole object from the server, `managedFields` included.
+    /// Reads one whole object from the server, `managedFields` included. Like every request of this
+    /// crate, it waits out a 429.
     pub async fn read_live(&self, id: &ObjectId) -> Result<Option<Object>, Error> {
         let read = async {
             let (mapping, id) = resolve(self.mapper(), id).await?;
             let path = mapping.path(id.key().namespace(), Some(id.key().name()));
-            match Request::new(Method::GET, path).fetch(self.client()).await {
+            match Request::new(Method::GET, path)
+                .fetch_patiently(self.client())
+                .await
+            {
                 Ok(reply) => Object::from_reply(id.gvk(), &reply.body).map(Some),
                 Err(cause) => match self.explain(id.gvk(), cause).await {
                     cause if cause.code() == Some(404) => Ok(None),
@@ -230,15 +269,18 @@ impl Cache {
         kind: &GroupKind,
         namespace: Option<&str>,
     ) -> Vec<Arc<Informer>> {
-        self.informers(|s| s.filter.gvk.group_kind() == kind && s.reach.covers(namespace))
+        self.0.informers.lock().covering(kind, namespace)
     }
 
-    fn informers(&self, wanted: impl Fn(&Source) -> bool) -> Vec<Arc<Informer>> {
-        let running = self.0.informers.lock();
-        let found = running.iter().filter(|(source, _)| wanted(source));
-        found.filter_map(|(_, weak)| weak.upgrade()).collect()
+    pub(crate) fn now(&self) -> Moment {
+        self.0.upstream.now()
     }
 
+    fn informers(&self) -> Vec<Arc<Informer>> {
+        self.0.informers.lock().all()
+    }
+
+    /// In the order of [`Reach`], which lets a view find one by halving.
     fn reaches(&self, query: &Query) -> Vec<Reach> {
         let chosen = [&query.namespaces, &self.0.namespaces];
         let mut reaches = vec![Reach::Cluster];

@@ -32,6 +32,8 @@ pub(crate) enum Cause {
     Unreadable(String),
     #[error("{0}")]
     BadRequest(String),
+    #[error("the server's resource version went back from {0} to {1}, as after a restore")]
+    Rewound(u64, u64),
     #[error("this replica may no longer write")]
     Fenced,
 }

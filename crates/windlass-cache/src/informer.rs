@@ -8,6 +8,7 @@ mod state;
 mod store;
 #[cfg(test)]
 mod tests;
+mod verify;
 mod watch;
 
 use std::{sync::Arc, time::Duration};
@@ -20,8 +21,9 @@ use windlass_restmapper::Mapping;
 
 use crate::{Detail, cache::Upstream, query::Filter};
 
-pub(crate) use state::{Role, State};
+pub(crate) use state::{Moment, Role, State};
 pub(crate) use store::{Extract, IndexId, Store, events_between};
+pub(crate) use verify::verify;
 
 /// Dropping it stops the watch.
 pub(crate) struct Informer {
@@ -37,10 +39,12 @@ pub(crate) struct Feed {
     /// Ends the driver's wait for a kind that is not served.
     poked: Notify,
     last_heard: Mutex<Instant>,
+    /// Held during a comparison with the server, so that callers share one.
+    verifying: tokio::sync::Mutex<()>,
 }
 
 /// Informers with the same source are one.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Source {
     pub(crate) filter: Filter,
     pub(crate) reach: Reach,
@@ -48,7 +52,7 @@ pub(crate) struct Source {
 
 /// A view is made before its kind's scope is known, so it has informers for both scopes, and those
 /// of the wrong one stay idle.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Reach {
     Cluster,
     AllNamespaces,
@@ -81,6 +85,7 @@ impl Informer {
             changed: Notify::new(),
             poked: Notify::new(),
             last_heard: Mutex::new(Instant::now()),
+            verifying: Default::default(),
         });
         let driver = tokio::spawn(driver::run(upstream, Arc::clone(&feed)));
         Self {
@@ -108,6 +113,17 @@ impl Feed {
         }
     }
 
+    pub(crate) async fn listed_or_failing(&self) {
+        let is_over = |state: &State| state.holds(state.wanted) || state.failure.is_some();
+        self.until(|state| is_over(state).then_some(())).await;
+    }
+
+    /// Has the driver list afresh, unless the store is known to show what came before `moment`.
+    pub(crate) fn demand_list(&self, moment: Moment) {
+        self.update(|state| state.needed_as_of = state.needed_as_of.max(moment));
+        self.poke();
+    }
+
     /// There is reason to think that the kind is served now.
     pub(crate) fn poke(&self) {
         if self.state.read().role == Role::Unserved {
@@ -117,6 +133,10 @@ impl Feed {
 
     fn heard(&self) {
         *self.last_heard.lock() = Instant::now();
+    }
+
+    fn age(&self) -> Duration {
+        self.last_heard.lock().elapsed()
     }
 
     pub(crate) fn stats(&self) -> Option<WatchStats> {
@@ -132,7 +152,7 @@ impl Feed {
             namespace: self.source.reach.namespace().map(str::to_owned),
             objects: state.store.all().len(),
             bytes: state.store.body_bytes(),
-            age: self.last_heard.lock().elapsed(),
+            age: self.age(),
             synced: state.holds(state.wanted),
         })
     }

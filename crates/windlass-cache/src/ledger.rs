@@ -1,5 +1,5 @@
 mod account;
-mod catch_up;
+mod visibility;
 
 use std::{fmt, sync::Arc, time::Duration};
 
@@ -9,13 +9,12 @@ use tokio::time::Instant;
 use windlass_object::{Event, Key, ObjectId};
 
 use crate::{Cache, Object, Writer};
-use account::Account;
+use account::{Account, Written};
 
 pub(crate) use account::Effect;
 
 const DEFAULT_PATIENCE: Duration = Duration::from_secs(30);
-/// A key that has written nothing for this long is forgotten. It is longer than a silent watch
-/// takes to be replaced.
+/// A key that has written nothing for this long is forgotten, once the watches show its writes.
 const MEMORY: Duration = Duration::from_secs(150);
 
 /// One controller's record of what it wrote for each key. Clones share it.
@@ -48,7 +47,8 @@ impl Ledger {
         }
     }
 
-    /// The longest that [`settle`](Self::settle) waits. The default is 30 s.
+    /// How long [`settle`](Self::settle) waits for a watch before it has that one list afresh. The
+    /// default is 30 s.
     #[must_use]
     pub fn settle_timeout(self, patience: Duration) -> Self {
         Self { patience, ..self }
@@ -59,8 +59,8 @@ impl Ledger {
         (self.books.cache.writer(field_manager)).recorded_in(self.clone(), key)
     }
 
-    /// Waits until every running watch shows what was written for `key`. If that takes too long, it
-    /// logs a warning and returns.
+    /// Waits until every running watch shows what was written for `key`. It never gives up: a watch
+    /// that lags is replaced by a fresh list.
     ///
     /// A watch whose selector hides the written object need only drop its older versions. Where a
     /// reply was lost, the server is asked what there is to wait for. It is safe to cancel.
@@ -71,10 +71,7 @@ impl Ledger {
         let Some(writes) = writes.filter(|writes| !writes.is_empty()) else {
             return;
         };
-        let seen = catch_up::with_all(&self.books.cache, &writes);
-        if tokio::time::timeout(self.patience, seen).await.is_err() {
-            tracing::warn!(%key, "the cache is behind our own writes; going on without them");
-        }
+        visibility::wait_for_all(&self.books.cache, &writes, self.patience).await;
         if let Some(mut account) = accounts.get_mut(key) {
             account.mark_seen(&writes);
         }
@@ -108,7 +105,10 @@ impl Ledger {
         {
             *swept = now;
             let accounts = &self.books.accounts;
-            accounts.retain(|_, account| account.is_in_use(now, MEMORY));
+            accounts.retain(|_, account| {
+                account.is_in_use(now, MEMORY)
+                    || !visibility::are_shown(&self.books.cache, &account.unseen())
+            });
             accounts.shrink_to_fit();
         }
     }
@@ -157,14 +157,23 @@ impl Drop for InFlight<'_> {
             return;
         };
         let effect = std::mem::replace(&mut self.effect, Effect::Nothing);
-        if matches!(effect, Effect::Stored { .. }) {
+        let ended = ledger.books.cache.now();
+        if !matches!(effect, Effect::Nothing) {
             let (kind, namespace) = (self.id.gvk().group_kind(), self.id.key().namespace());
             for informer in ledger.books.cache.informers_of(kind, namespace) {
                 informer.feed.poke();
             }
         }
-        let wakes = (ledger.books.accounts.get_mut(key))
-            .map(|mut account| account.finish(&self.id, effect, Instant::now()));
+        let wakes = (ledger.books.accounts.get_mut(key)).map(|mut account| {
+            account.finish(
+                Written {
+                    id: self.id.clone(),
+                    effect,
+                    ended,
+                },
+                Instant::now(),
+            )
+        });
         wakes.into_iter().flatten().for_each(|wake| wake());
     }
 }

@@ -96,6 +96,13 @@ impl List<'_> {
         }
     }
 
+    /// The collection's present version, for the price of one object.
+    pub(crate) async fn version(&self) -> Result<String, Cause> {
+        let reply = self.fetch_page(1, "").await.map_err(Cause::transport)??;
+        let page: Page<'_> = serde_json::from_slice(&reply.body)?;
+        Ok(page.metadata.resource_version)
+    }
+
     /// In a task of its own, so that the server makes one page while we pack the one before.
     fn fetch_page(&self, limit: usize, token: &str) -> AbortOnDropHandle<Result<Reply, Cause>> {
         let request = Request::new(Method::GET, self.path.to_owned())
@@ -107,6 +114,8 @@ impl List<'_> {
             _ => request,
         };
         let client = self.client.clone();
-        AbortOnDropHandle::new(tokio::spawn(async move { request.fetch(&client).await }))
+        AbortOnDropHandle::new(tokio::spawn(async move {
+            request.fetch_patiently(&client).await
+        }))
     }
 }

@@ -17,6 +17,9 @@ use crate::{error::Cause, query::Filter, warnings_in};
 const TIMEOUT: Duration = Duration::from_secs(70);
 const REPLY_LIMIT: usize = 128 << 20;
 const PLAIN_MESSAGE_CHARACTERS: usize = 500;
+/// As in client-go.
+const THROTTLED_RETRIES: u32 = 10;
+const DEFAULT_RETRY_AFTER: Duration = Duration::from_secs(1);
 pub(crate) const JSON: &str = "application/json";
 
 pub(crate) struct Request {
@@ -82,6 +85,17 @@ impl Request {
         .await
     }
 
+    /// As [`fetch`](Self::fetch), but waits out a 429.
+    pub(crate) async fn fetch_patiently(&self, client: &Client) -> Result<Reply, Cause> {
+        let mut throttling = Throttling::default();
+        loop {
+            match self.fetch(client).await {
+                Err(cause) if throttling.wait_out(&cause).await => {}
+                result => return result,
+            }
+        }
+    }
+
     /// Sends the request, and returns once a successful reply begins. It has no deadline.
     pub(crate) async fn open(&self, client: &Client) -> Result<Response<Body>, Cause> {
         let response = client.send(self.build()?).await.map_err(Cause::transport)?;
@@ -110,6 +124,24 @@ impl Request {
             None => request.body(Body::empty()),
         }
         .map_err(|error| Cause::BadRequest(error.to_string()))
+    }
+}
+
+/// Counts the 429s of one request. The server did nothing, so any request is safe to repeat.
+#[derive(Default)]
+pub(crate) struct Throttling {
+    retries: u32,
+}
+
+impl Throttling {
+    /// If the request is to be sent again, waits as long as the server asked and says so.
+    pub(crate) async fn wait_out(&mut self, cause: &Cause) -> bool {
+        if cause.code() != Some(429) || self.retries == THROTTLED_RETRIES {
+            return false;
+        }
+        self.retries += 1;
+        tokio::time::sleep(cause.retry_after().unwrap_or(DEFAULT_RETRY_AFTER)).await;
+        true
     }
 }
 

@@ -17,7 +17,9 @@ use crate::{
 /// The cached objects of one [`Query`](crate::Query). Clones are cheap, and a watch stops when its
 /// last view is dropped.
 ///
-/// Reads never wait: until [`synced`](Self::synced), they may find nothing.
+/// Reads never wait. One that comes before [`synced`](Self::synced) may miss objects, so it is counted
+/// in [`Cache::unsynced_reads`](crate::Cache::unsynced_reads): a controller then prunes nothing, and
+/// runs that reconcile again.
 #[derive(Clone)]
 pub struct View(Arc<Parts>);
 
@@ -56,19 +58,31 @@ impl View {
     }
 
     /// Waits for the first list, and for the answer to the first watch. A kind that is not served
-    /// counts as synced and empty, and its objects appear once it is.
+    /// counts as synced and empty, and its objects appear once it is. A view that was found to be
+    /// out of date is not synced until it has listed again.
     ///
     /// It fails at once if the server refuses the list or the watch, as for lack of permission.
     /// The watch keeps trying, so a later call may succeed. Through any other trouble it waits:
     /// give it a deadline, and see [`failure`](Self::failure). It is safe to cancel.
     pub async fn synced(&self) -> Result<(), Error> {
-        let each = self.feeds().map(|feed| {
-            feed.until(|state| match &state.failure {
-                Some(error) if error.is_lasting() => Some(Err(error.clone())),
-                _ => state.is_synced(self.0.detail).then_some(Ok(())),
-            })
-        });
+        let each = self.feeds().map(|feed| self.feed_synced(feed));
         try_join_all(each).await.map(drop)
+    }
+
+    /// As [`synced`](Self::synced), but only for the objects in this namespace, or in none.
+    pub async fn synced_in(&self, namespace: Option<&str>) -> Result<(), Error> {
+        match self.feed_of(namespace) {
+            Some(feed) => self.feed_synced(feed).await,
+            None => Ok(()),
+        }
+    }
+
+    async fn feed_synced(&self, feed: &Feed) -> Result<(), Error> {
+        feed.until(|state| match &state.failure {
+            Some(error) if error.is_lasting() => Some(Err(error.clone())),
+            _ => state.is_synced(self.0.detail).then_some(Ok(())),
+        })
+        .await
     }
 
     /// Whether it has had its first list, so that what it does not show does not exist.
@@ -91,13 +105,12 @@ impl View {
 
     /// Whether objects in this namespace, or in none, are watched at all.
     pub fn covers(&self, namespace: Option<&str>) -> bool {
-        self.feeds().any(|feed| feed.source.reach.covers(namespace))
+        self.feed_of(namespace).is_some()
     }
 
     /// The object at `key`.
     pub fn get(&self, key: &Key) -> Option<Object> {
-        let namespace = key.namespace();
-        let feed = self.feeds().find(|f| f.source.reach.covers(namespace))?;
+        let feed = self.feed_of(key.namespace())?;
         self.read(feed, |store| store.get(key).cloned())?
     }
 
@@ -105,12 +118,20 @@ impl View {
     /// object of the namespace: an [`index`](Self::index) visits only the results.
     pub fn list(&self, namespace: Option<&str>, labels: &Selector) -> Vec<Object> {
         let selected = |object: &&Object| labels.matches(object.meta().labels());
-        self.collect(|store, found| match namespace {
-            Some(namespace) => {
-                found.extend(store.in_namespace(namespace).filter(selected).cloned())
-            }
-            None => found.extend(store.all().filter(selected).cloned()),
-        })
+        let Some(namespace) = namespace else {
+            return self
+                .collect(|store, found| found.extend(store.all().filter(selected).cloned()));
+        };
+        let find = |store: &Store| {
+            store
+                .in_namespace(namespace)
+                .filter(selected)
+                .cloned()
+                .collect()
+        };
+        let feed = self.feed_of(Some(namespace).filter(|name| !name.is_empty()));
+        feed.and_then(|feed| self.read(feed, find))
+            .unwrap_or_default()
     }
 
     /// The objects with an owner reference to `uid`, from an index that the first call builds.
@@ -153,6 +174,15 @@ impl View {
         self.0.informers.iter().map(|informer| &*informer.feed)
     }
 
+    /// The informers are in the order of their reach: the cluster's, and then the namespaces'.
+    fn feed_of(&self, namespace: Option<&str>) -> Option<&Feed> {
+        let informers = &self.0.informers;
+        let before = informers.partition_point(|it| it.feed.source.reach.namespace() < namespace);
+        // With no reach of its own, a namespace can only be covered by the last.
+        let feed = &*informers.get(before).or(informers.last())?.feed;
+        feed.source.reach.covers(namespace).then_some(feed)
+    }
+
     fn collect(&self, find: impl Fn(&Store, &mut Vec<Object>)) -> Vec<Object> {
         let mut found = Vec::new();
         for feed in self.feeds() {
@@ -164,14 +194,12 @@ impl View {
     /// Every read goes through here, so that one that comes too early is counted.
     fn read<T>(&self, feed: &Feed, read: impl FnOnce(&Store) -> T) -> Option<T> {
         let state = feed.state.read();
-        if state.holds(self.0.detail) {
-            return Some(read(&state.store));
+        let has_listed = state.holds(self.0.detail);
+        if !has_listed || state.is_stale() || state.is_refused() {
+            let count = &self.0.upstream.unsynced_reads;
+            count.fetch_add(1, Ordering::Relaxed);
         }
-        self.0
-            .upstream
-            .unsynced_reads
-            .fetch_add(1, Ordering::Relaxed);
-        None
+        has_listed.then(|| read(&state.store))
     }
 }
 

@@ -1,4 +1,4 @@
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
 use kube::core::Status;
 use parking_lot::Mutex;
@@ -9,13 +9,10 @@ use crate::{
     delete::was_removed,
     error::Cause,
     ledger::{Effect, InFlight},
-    request::{Reply, Request},
+    request::{Reply, Request, Throttling},
     write::resolve,
 };
 
-/// As in client-go.
-const RETRIES: u32 = 10;
-const DEFAULT_RETRY_AFTER: Duration = Duration::from_secs(1);
 /// A writer whose warnings nobody takes must not grow for ever.
 const MOST_WARNINGS: usize = 256;
 
@@ -158,7 +155,7 @@ impl Writer {
         flight: &mut InFlight<'_>,
     ) -> Result<Reply, Cause> {
         let attempts = async {
-            let mut retries = 0;
+            let mut throttling = Throttling::default();
             loop {
                 if self.fence.as_ref().is_some_and(|fence| !fence.is_open()) {
                     return Err(Cause::Fenced);
@@ -171,11 +168,9 @@ impl Writer {
                 if cause.code().is_some_and(|code| code < 500) {
                     flight.ends(Effect::Nothing);
                 }
-                if cause.code() != Some(429) || retries == RETRIES {
+                if !throttling.wait_out(&cause).await {
                     return Err(self.cache.explain(id.gvk(), cause).await);
                 }
-                retries += 1;
-                tokio::time::sleep(cause.retry_after().unwrap_or(DEFAULT_RETRY_AFTER)).await;
             }
         };
         match &self.fence {

@@ -38,7 +38,7 @@ pub(crate) struct Settings {
     pub(crate) sync_timeout: Duration,
     pub(crate) shutdown_timeout: Duration,
     pub(crate) field_manager: String,
-    pub(crate) observer: Option<Arc<dyn Observer>>,
+    pub(crate) observers: Vec<Arc<dyn Observer>>,
     pub(crate) shards: Option<Shards>,
 }
 
@@ -65,7 +65,7 @@ impl ControllerBuilder {
             timeout: Duration::from_secs(600),
             sync_timeout: Duration::from_secs(120),
             shutdown_timeout: Duration::from_secs(30),
-            observer: None,
+            observers: Vec::new(),
             shards: None,
         };
         Self {
@@ -89,12 +89,14 @@ impl ControllerBuilder {
             ledger: Ledger::new(&settings.cache),
             queue: self.queue.build(),
             records: Default::default(),
+            terms: Default::default(),
+            reference_indexes: Default::default(),
             known_sources: Default::default(),
             unsynced: vec![settings.query.gvk().clone()].into(),
             added,
             settings,
         }));
-        self.sources.into_iter().for_each(|it| handle.watch(it));
+        self.sources.into_iter().for_each(|it| handle.add(it));
         Ok(Controller {
             handle,
             sources,
@@ -152,14 +154,15 @@ impl<H> ControllerBuilder<H> {
         self
     }
 
-    /// Who receives its measurements.
+    /// Adds a receiver of its measurements. A manager's metrics are one already.
     pub fn observer(mut self, observer: Arc<dyn Observer>) -> Self {
         self.queue = self.queue.observer(observer.clone());
-        self.settings.observer = Some(observer);
+        self.settings.observers.push(observer);
         self
     }
 
-    /// Reconciles only the keys whose shard this replica holds. Its watches run regardless.
+    /// Reconciles only the keys whose shard this replica holds, once its cache has caught up with the
+    /// former holder. Its watches run regardless.
     pub fn shards(mut self, shards: Shards) -> Self {
         self.settings.shards = Some(shards);
         self

@@ -4,7 +4,7 @@ use futures::{FutureExt, future::try_join_all};
 use tokio::{
     sync::{Semaphore, mpsc, oneshot},
     task::JoinSet,
-    time::{sleep, timeout},
+    time::{Instant, sleep, timeout},
 };
 use tokio_util::sync::CancellationToken;
 use windlass_cache::{Cache, Query, View};
@@ -15,7 +15,7 @@ use crate::{
     error::Problem,
     handle::Shared,
     reconciler::AnyReconciler,
-    source::follow_shards,
+    shards::follow_shards,
     worker::{Worker, panic_text},
 };
 
@@ -141,8 +141,17 @@ impl Controller {
             });
             try_join_all(each).await.map(|_| scope)
         };
-        let outcome = timeout(shared.settings.sync_timeout, all_listed).await;
-        outcome.unwrap_or_else(|_| Err(not_synced(shared, &views)))
+        let (began, limit) = (Instant::now(), shared.settings.sync_timeout);
+        let scope = timeout(limit, all_listed).await;
+        let scope = scope.unwrap_or_else(|_| Err(not_synced(shared, &views)))?;
+        // The reconciler may read views that are no source. One that is slow need not end the start,
+        // since reading it early only repeats a reconcile.
+        let _ = timeout(
+            limit.saturating_sub(began.elapsed()),
+            shared.settings.cache.listed(),
+        )
+        .await;
+        Ok(scope)
     }
 }
 

@@ -1,7 +1,12 @@
-use std::{collections::HashSet, fmt, sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeMap, HashSet},
+    fmt,
+    sync::{Arc, atomic::AtomicU64},
+    time::Duration,
+};
 
 use dashmap::DashMap;
-use parking_lot::Mutex;
+use parking_lot::{Mutex, RwLock};
 use tokio::{sync::mpsc, time::Instant};
 use windlass_actuation::Actuator;
 use windlass_cache::{Ledger, Object, View};
@@ -21,7 +26,10 @@ pub(crate) struct Shared {
     pub(crate) actuator: Actuator,
     pub(crate) queue: Queue<Key>,
     pub(crate) records: DashMap<Key, Record>,
+    /// For each shard, the latest term in which the cache has caught up.
+    pub(crate) terms: RwLock<BTreeMap<u32, u64>>,
     pub(crate) known_sources: Mutex<HashSet<SourceId>>,
+    pub(crate) reference_indexes: AtomicU64,
     pub(crate) added: mpsc::UnboundedSender<Source>,
     /// One entry for each source that the start waits for.
     pub(crate) unsynced: Mutex<Vec<Gvk>>,
@@ -71,7 +79,8 @@ impl Handle {
         self.0.unsynced.lock().iter().map(Gvk::to_string).collect()
     }
 
-    /// Adds a source, unless there is one of the same name and query.
+    /// Adds a source, unless there is one of the same name and query. A [`Source::owned`] is named by
+    /// the place in the code that makes it.
     ///
     /// One that is added after the start holds up nothing. When it has listed, every key runs once
     /// more at low priority, since something may have changed before it could be seen.
@@ -80,6 +89,12 @@ impl Handle {
             // This fails only if the controller has stopped.
             let _ = self.0.added.send(source);
         }
+    }
+
+    /// Adds a source even beside one of its name and query, which may have another filter.
+    pub(crate) fn add(&self, source: Source) {
+        self.0.known_sources.lock().insert(source.id());
+        let _ = self.0.added.send(source);
     }
 
     /// The keys of the objects that this replica is in charge of.
@@ -168,8 +183,11 @@ impl Shared {
         (self.settings.shards.as_ref()).map_or(0, |all| all.shard_of(key.namespace(), key.name()))
     }
 
+    /// None until the cache has caught up with the shard's former holder.
     pub(crate) fn term(&self, key: &Key) -> Option<u64> {
-        self.settings.shards.as_ref()?.term(self.shard(key))
+        let shard = self.shard(key);
+        let term = self.settings.shards.as_ref()?.term(shard)?;
+        (self.terms.read().get(&shard) == Some(&term)).then_some(term)
     }
 
     pub(crate) fn holds(&self, key: &Key) -> bool {

@@ -3,7 +3,9 @@
 //! # Guarantees
 //!
 //! - A key is with one reconcile at a time, and only while this replica holds its shard.
-//! - Reconciles start once every source has handled its first list.
+//! - Reconciles start once every source has handled its first list. One that reads a view that has
+//!   not synced runs again.
+//! - A replica that gains a Lease or a shard catches up with the server before it acts on it.
 //! - A reconcile sees its key's earlier writes in the cache, and their echoes do not wake it.
 //! - An error, a panic, a timeout or an object that does not decode fails only its own key.
 //! - Each reconcile has a `tracing` span with the controller, key, attempt and what woke it.
@@ -46,6 +48,7 @@ mod error;
 mod handle;
 mod observer;
 mod reconciler;
+mod shards;
 mod source;
 mod wake;
 mod worker;

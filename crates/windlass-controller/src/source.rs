@@ -1,11 +1,16 @@
-use std::{fmt, sync::Arc};
+use std::{
+    collections::BTreeSet,
+    fmt,
+    panic::Location,
+    sync::{Arc, atomic::Ordering},
+};
 
 use futures::{FutureExt, Stream, StreamExt, future::BoxFuture, stream::BoxStream};
+use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
 use tokio::sync::oneshot;
-use windlass_cache::{Notice, Object, Query, View};
+use windlass_cache::{Index, Notice, Object, Query, View};
 use windlass_handler::{Handler, Predicate, priority};
-use windlass_lease::{Change as ShardChange, Shards};
 use windlass_object::{Change, Event, Key, Origin, Scope};
 use windlass_workqueue::Priority;
 
@@ -27,18 +32,23 @@ enum Feed {
     Stream(BoxStream<'static, Key>),
 }
 
-type Names = Box<dyn Fn(&Object) -> Vec<String> + Send + Sync>;
+type Names = Box<dyn Fn(&Object) -> Result<Vec<String>, windlass_cache::Error> + Send + Sync>;
 
 pub(crate) type SourceId = (Arc<str>, Option<Query>);
 
 impl Source {
     /// Wakes the owner of each object, by its controller reference or its owner annotations.
+    #[track_caller]
     pub fn owned(query: Query) -> Self {
-        Self::of("owned", Feed::Owned(query))
+        Self::of(
+            &format!("owned at {}", Location::caller()),
+            Feed::Owned(query),
+        )
     }
 
     /// Wakes the objects that refer to one of `query`'s, through an index of the `names` that each
-    /// gives. A name is in that object's namespace, or cluster-scoped, or is `namespace/name`.
+    /// gives. A name is in that object's namespace, or cluster-scoped, or is `namespace/name`. An
+    /// object that does not decode as `T` refers to nothing, and an error in the log says why.
     pub fn referenced<T: DeserializeOwned, I: IntoIterator<Item = String>>(
         name: &str,
         query: Query,
@@ -46,8 +56,8 @@ impl Source {
     ) -> Self {
         let keys = move |object: &Object| {
             let local = |name: &str| Key::new(object.key().namespace(), name).to_string();
-            let names = object.decode().into_iter().flat_map(&names);
-            names.flat_map(|name| [local(&name), name]).collect()
+            let names = names(object.decode()?).into_iter();
+            Ok(names.flat_map(|name| [local(&name), name]).collect())
         };
         Self::of(name, Feed::Referenced(query, Box::new(keys)))
     }
@@ -105,8 +115,7 @@ impl Source {
             Feed::Primary(query) => (query, Handler::object()),
             Feed::Mapped(query, handler) => (query, handler),
             Feed::Referenced(query, names) => {
-                let name = format!("{} {} {query:?}", shared.settings.name, self.name);
-                let index = (shared.primary).index(&name, move |it| contain(|| names(it)));
+                let index = index_references(&shared, self.name, names);
                 let users = move |used: &Object| {
                     (index.get(&used.key().to_string()).into_iter()).map(|it| it.key().clone())
                 };
@@ -131,6 +140,31 @@ impl Source {
         )
         .boxed()
     }
+}
+
+fn index_references(shared: &Shared, source: Arc<str>, names: Names) -> Index {
+    let controller = shared.settings.name.clone();
+    // Every such index has the same type of function, so only its name keeps it apart.
+    let number = shared.reference_indexes.fetch_add(1, Ordering::Relaxed);
+    let name = format!(
+        "{:?} {controller} {source} {number}",
+        shared.settings.program
+    );
+    let undecodable = Mutex::new(BTreeSet::new());
+    shared.primary.index(&name, move |object| {
+        let error = match contain(|| Some(names(object))).transpose() {
+            Ok(names) => return names.unwrap_or_default(),
+            Err(error) => format!("{error:#}"),
+        };
+        // An index asks about each version twice: when it comes, and when it goes.
+        let version = (object.key().clone(), object.meta().resource_version().to_owned());
+        let mut undecodable = undecodable.lock();
+        if !undecodable.remove(&version) {
+            undecodable.insert(version);
+            tracing::error!(controller, %source, error, "changes to what this object refers to will not wake it");
+        }
+        Vec::new()
+    })
 }
 
 async fn follow(
@@ -179,28 +213,6 @@ fn wake_for(event: &Event<Object>, is_primary: bool) -> Wake {
         (Priority::Low, _) => Wake::Listed,
         _ if is_primary => Wake::Changed,
         _ => Wake::Related(Arc::new(event.object().id())),
-    }
-}
-
-/// Queues the keys of each shard that is gained, and frees those of each that is lost.
-pub(crate) async fn follow_shards(shared: Arc<Shared>, shards: Shards) {
-    let mut changes = shards.changes();
-    while let Some(change) = changes.next().await {
-        match change {
-            ShardChange::Gained(shard) => {
-                shared.wake_all(&Wake::ShardGained, |key| shared.shard(key) == shard);
-            }
-            ShardChange::Lost(shard) => {
-                let keys = Vec::from_iter(shared.records.iter().map(|it| it.key().clone()));
-                for key in keys.iter().filter(|key| shared.shard(key) == shard) {
-                    shared
-                        .primary
-                        .get(key)
-                        .inspect(|it| shared.actuator.warm(it));
-                    shared.retire(key);
-                }
-            }
-        }
     }
 }
 

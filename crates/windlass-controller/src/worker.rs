@@ -4,6 +4,7 @@ use std::{
     any::Any,
     panic::{AssertUnwindSafe, catch_unwind},
     sync::Arc,
+    time::Duration,
 };
 
 use futures::{FutureExt, future::select};
@@ -20,6 +21,9 @@ use windlass_workqueue::{Cause, Item};
 
 use crate::{Context, Ending, Error, Handle, Outcome, Wake, actuation, reconciler::AnyReconciler};
 
+/// How long a key may keep a worker while it waits for the cache.
+const SETTLE_WITH_WORKER: Duration = Duration::from_secs(2);
+
 pub(crate) struct Worker {
     pub(crate) handle: Handle,
     pub(crate) reconciler: Arc<dyn AnyReconciler>,
@@ -33,13 +37,18 @@ type Verdict = Result<Outcome, (Ending, Error)>;
 impl Worker {
     pub(crate) async fn process(self: Arc<Self>, item: Item<Key>, permit: OwnedSemaphorePermit) {
         let (shared, key) = (&self.handle.0, item.key());
-        let settled = self.shutdown.run_until_cancelled(shared.ledger.settle(key));
-        if settled.await.is_none() {
-            return item.done();
-        }
+        let permit = match self
+            .shutdown
+            .run_until_cancelled(self.settle(key, permit))
+            .await
+        {
+            Some(Some(permit)) => permit,
+            Some(None) => return item.retry(),
+            None => return item.done(),
+        };
         // The claim outlives the reconcile, so that its shard is not handed over before.
         let claim = (shared.settings.shards.as_ref()).map(|all| all.claim(shared.shard(key)));
-        let is_ours = !matches!(claim, Some(None));
+        let is_ours = !matches!(claim, Some(None)) && shared.holds(key);
         let Some((object, wake)) = self.begin(&item, is_ours) else {
             return item.done();
         };
@@ -62,14 +71,41 @@ impl Worker {
         let (controller, attempt) = (self.handle.name(), cx.attempt);
         let span = tracing::info_span!("reconcile", controller, %key, attempt, wake = %cx.wake);
         let start = Instant::now();
-        (shared.settings.observer.iter()).for_each(|it| it.reconcile_started());
+        (shared.settings.observers.iter()).for_each(|it| it.reconcile_started());
+        let unsynced_reads = cx.cache().unsynced_reads();
         let verdict = self.supervise(&cx).instrument(span.clone()).await;
         if verdict.is_ok() && shared.holds(key) {
             shared.actuator.cool(key);
         }
+        let verdict = match verdict {
+            Ok(_) | Err((Ending::Terminal, _)) if cx.cache().unsynced_reads() != unsynced_reads => {
+                Err((Ending::Again, "a view was read before it had synced".into()))
+            }
+            verdict => verdict,
+        };
         let ending = span.in_scope(|| self.finish(item, verdict));
-        (shared.settings.observer.iter())
+        (shared.settings.observers.iter())
             .for_each(|it| it.reconcile_ended(ending, start.elapsed()));
+    }
+
+    /// Waits until the cache shows the key's writes, and is not known to be stale. It gives the worker
+    /// back unless that takes long or the watch is refused, so that other keys go on.
+    async fn settle(
+        &self,
+        key: &Key,
+        worker: OwnedSemaphorePermit,
+    ) -> Option<OwnedSemaphorePermit> {
+        let shared = &self.handle.0;
+        let mut settled = std::pin::pin!(async {
+            shared.ledger.settle(key).await;
+            shared.primary.synced_in(key.namespace()).await.is_ok()
+        });
+        if let Ok(is_current) = timeout(SETTLE_WITH_WORKER, &mut settled).await {
+            return is_current.then_some(worker);
+        }
+        drop(worker);
+        settled.await;
+        None
     }
 
     /// Records the start of a reconcile, or frees the key if there is to be none.
@@ -153,6 +189,11 @@ impl Worker {
             Ok(Some((delay, priority))) => {
                 tracing::debug!(again_after = ?delay, "reconciled");
                 item.next_priority(priority).again_after(delay);
+                Ending::Again
+            }
+            Err((Ending::Again, reason)) => {
+                tracing::debug!(%reason, "the reconcile is to be repeated");
+                item.retry();
                 Ending::Again
             }
             Err((Ending::Terminal, error)) => {

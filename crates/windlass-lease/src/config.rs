@@ -1,5 +1,7 @@
 use std::time::Duration;
 
+use windlass_object::{Clock, Random};
+
 use crate::Error;
 
 /// Every shard costs one write per retry period.
@@ -19,6 +21,8 @@ pub struct Config {
     pub(crate) shards: u32,
     pub(crate) timings: Timings,
     pub(crate) drain_timeout: Duration,
+    pub(crate) clock: Clock,
+    pub(crate) random: Random,
 }
 
 impl Config {
@@ -31,6 +35,8 @@ impl Config {
             shards: 1,
             timings: Timings::default(),
             drain_timeout: Duration::from_secs(30),
+            clock: Clock::system(),
+            random: Random::from_entropy(),
         }
     }
 
@@ -60,6 +66,20 @@ impl Config {
     #[must_use]
     pub fn drain_timeout(mut self, timeout: Duration) -> Self {
         self.drain_timeout = timeout;
+        self
+    }
+
+    /// Takes the times that are written in Leases from this clock. Expiry never depends on it.
+    #[must_use]
+    pub fn clock(mut self, clock: Clock) -> Self {
+        self.clock = clock;
+        self
+    }
+
+    /// Draws the suffix of this replica's name from this generator. Replicas must not share a seed.
+    #[must_use]
+    pub fn random(mut self, random: Random) -> Self {
+        self.random = random;
         self
     }
 

@@ -53,7 +53,7 @@ impl Elector {
                 .to_string_lossy()
                 .into_owned()
         };
-        let member_id = store::member_id(fastrand::u64(..));
+        let member_id = store::member_id(config.random.u64());
         let identity = format!(
             "{}_{member_id}",
             config.replica.clone().unwrap_or_else(host)
@@ -156,6 +156,7 @@ impl Elector {
             exchange.extend(step.request.map(|request| self.store.exchange(request)));
 
             tokio::select! {
+                biased;
                 Some(reply) = exchange.next() => {
                     self.count_slow_renewals(&reply, &terms);
                     machine.reply(reply, epoch.elapsed());

@@ -149,7 +149,7 @@ impl Store {
         }
         let exists = lease.metadata.resource_version.is_some();
         let spec = lease.spec.get_or_insert_default();
-        let now = Some(MicroTime(jiff::Timestamp::now()));
+        let now = self.config.clock.now().try_into().ok().map(MicroTime);
         let (holder, seconds) = match action {
             Action::Hold => (
                 self.identity.as_str(),

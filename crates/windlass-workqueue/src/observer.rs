@@ -1,3 +1,4 @@
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use crate::Priority;
@@ -28,6 +29,39 @@ pub trait Observer: Send + Sync + 'static {
     /// The work in progress changed. Keep the latest value, and ask it for ages when they are
     /// wanted: a stuck worker then shows with no timer.
     fn in_progress(&self, _work: WorkInProgress) {}
+}
+
+/// Tells two observers, in order.
+pub(crate) struct Both(pub(crate) [Arc<dyn Observer>; 2]);
+
+impl Observer for Both {
+    fn added(&self) {
+        self.0.iter().for_each(|it| it.added());
+    }
+
+    fn depth(&self, priority: Priority, keys: usize) {
+        self.0.iter().for_each(|it| it.depth(priority, keys));
+    }
+
+    fn retried(&self) {
+        self.0.iter().for_each(|it| it.retried());
+    }
+
+    fn delayed(&self) {
+        self.0.iter().for_each(|it| it.delayed());
+    }
+
+    fn started(&self, waited: Duration) {
+        self.0.iter().for_each(|it| it.started(waited));
+    }
+
+    fn finished(&self, worked: Duration) {
+        self.0.iter().for_each(|it| it.finished(worked));
+    }
+
+    fn in_progress(&self, work: WorkInProgress) {
+        self.0.iter().for_each(|it| it.in_progress(work));
+    }
 }
 
 /// The keys that workers hold. The default is none.

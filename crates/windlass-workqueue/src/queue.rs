@@ -255,9 +255,12 @@ impl<K: Hash + Eq + Clone + 'static> QueueBuilder<K> {
         self
     }
 
-    /// Sets who receives the queue's measurements.
+    /// Adds a receiver of the queue's measurements.
     pub fn observer(mut self, observer: Arc<dyn Observer>) -> Self {
-        self.observer = Some(observer);
+        self.observer = Some(match self.observer {
+            Some(earlier) => Arc::new(crate::observer::Both([earlier, observer])),
+            None => observer,
+        });
         self
     }
 

@@ -1,30 +1,29 @@
-use std::{
-    fmt,
-    path::{Path, PathBuf},
-    time::Duration,
-};
+use std::{fmt, path::PathBuf, time::Duration};
 
-use kube::{
-    Config,
-    config::{KubeConfigOptions, Kubeconfig},
-};
+use kube::{Client, Config};
 use windlass_cache::{Cache, CacheBuilder};
+use windlass_object::{Clock, Random};
 
 #[cfg(feature = "metrics")]
 use crate::Metrics;
-use crate::{Address, BoxError, Election, Flags, Logs, Manager, ManagerError, port::Port};
+use crate::{
+    Address, Election, Flags, Logs, Manager, ManagerError,
+    client::{self, Cluster},
+    port::Port,
+};
 
 /// The settings of a [`Manager`]. By default it opens no port, installs no logger and holds no
 /// election.
 #[must_use]
 pub struct ManagerBuilder {
     name: String,
+    version: Option<String>,
+    host_name: Option<String>,
     settings: Settings,
     flags: Option<Flags>,
     tune_cache: Box<dyn FnOnce(CacheBuilder) -> CacheBuilder + Send>,
 }
 
-#[derive(Debug)]
 pub(crate) struct Settings {
     pub(crate) cluster: Cluster,
     pub(crate) namespaces: Vec<String>,
@@ -37,17 +36,12 @@ pub(crate) struct Settings {
     pub(crate) logs: Option<Logs>,
 }
 
-#[derive(Debug)]
-pub(crate) enum Cluster {
-    Inferred,
-    File(PathBuf),
-    Given(Box<Config>),
-}
-
 impl ManagerBuilder {
     pub(crate) fn new(name: String) -> Self {
         Self {
             name,
+            version: None,
+            host_name: None,
             settings: Settings::default(),
             flags: None,
             tune_cache: Box::new(|cache| cache),
@@ -66,7 +60,37 @@ impl ManagerBuilder {
     ///
     /// The client's own retries are turned off, as they would repeat creates and outlast a Lease.
     pub fn config(mut self, config: Config) -> Self {
-        self.settings.cluster = Cluster::Given(Box::new(config));
+        self.settings.cluster = Cluster::Config(Box::new(config));
+        self
+    }
+
+    /// Sends every request through `client`, such as one for a simulated cluster. Turn off its
+    /// [`Config::default_retry`].
+    pub fn client(mut self, client: Client) -> Self {
+        self.settings.cluster = Cluster::Client(client);
+        self
+    }
+
+    /// The program's version, for the `User-Agent` of its requests: `env!("CARGO_PKG_VERSION")`.
+    pub fn version(mut self, version: impl Into<String>) -> Self {
+        self.version = Some(version.into());
+        self
+    }
+
+    /// Tells the wall time with this clock instead of the system's. Durations come from tokio's.
+    pub fn clock(self, clock: Clock) -> Self {
+        self.cache(|cache| cache.clock(clock))
+    }
+
+    /// Draws jitter and the suffix of this replica's name from this generator, so that a seed repeats
+    /// a run. Replicas must not share a seed.
+    pub fn random(self, random: Random) -> Self {
+        self.cache(|cache| cache.random(random))
+    }
+
+    /// Names this replica in its Leases, in place of the machine's host name.
+    pub fn host_name(mut self, name: impl Into<String>) -> Self {
+        self.host_name = Some(name.into());
         self
     }
 
@@ -154,20 +178,20 @@ impl ManagerBuilder {
             Port::bind("metrics", settings.metrics).await?,
         );
 
-        let mut config = settings.cluster.config().await?;
-        config.default_retry = false;
-        #[cfg(feature = "metrics")]
-        let client = metrics.counting_client(config);
-        #[cfg(not(feature = "metrics"))]
-        let client = kube::Client::try_from(config);
-        let client = client.map_err(|error| ManagerError::Client(error.into()))?;
-
+        let user_agent = client::user_agent(&name, self.version.as_deref());
+        let client = client::connect(
+            settings.cluster,
+            user_agent,
+            #[cfg(feature = "metrics")]
+            &metrics,
+        );
+        let cache = Cache::builder(client.await?).namespaces(settings.namespaces);
+        let cache = (self.tune_cache)(cache).build();
+        let host_name = self.host_name.as_deref();
         let elector = (settings.election.as_ref())
-            .map(|election| election.elector(&client, &name, settings.shutdown_timeout))
+            .map(|election| election.elector(&cache, &name, host_name, settings.shutdown_timeout))
             .transpose()?;
         let shards = elector.as_ref().map(windlass_lease::Elector::shards);
-        let cache = Cache::builder(client).namespaces(settings.namespaces);
-        let cache = (self.tune_cache)(cache).build();
         #[cfg(feature = "metrics")]
         {
             metrics.watch_cache(&cache);
@@ -214,22 +238,4 @@ impl Default for Settings {
             logs: None,
         }
     }
-}
-
-impl Cluster {
-    async fn config(self) -> Result<Config, ManagerError> {
-        match self {
-            Self::Given(config) => Ok(*config),
-            Self::Inferred => {
-                (Config::infer().await).map_err(|error| ManagerError::Client(error.into()))
-            }
-            Self::File(path) => (read_kubeconfig(&path).await)
-                .map_err(|source| ManagerError::Kubeconfig { path, source }),
-        }
-    }
-}
-
-async fn read_kubeconfig(path: &Path) -> Result<Config, BoxError> {
-    let file = Kubeconfig::read_from(path)?;
-    Ok(Config::from_custom_kubeconfig(file, &KubeConfigOptions::default()).await?)
 }

@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use kube::Client;
+use windlass_cache::Cache;
 use windlass_lease::{Config, Elector, Error, Timings};
 
 /// How replicas share the work. The default is one leader, with client-go's timings.
@@ -55,16 +55,22 @@ impl Election {
 
     pub(crate) fn elector(
         &self,
-        client: &Client,
+        cache: &Cache,
         manager: &str,
+        host_name: Option<&str>,
         drain_timeout: Duration,
     ) -> Result<Elector, Error> {
-        let id = self.lease_name(manager);
+        let (client, id) = (cache.client(), self.lease_name(manager));
         let namespace = self.namespace.as_deref();
-        let config = Config::new(namespace.unwrap_or(client.default_namespace()), id)
+        let mut config = Config::new(namespace.unwrap_or(client.default_namespace()), id)
             .shards(self.shards)
             .timings(self.timings)
-            .drain_timeout(drain_timeout);
+            .drain_timeout(drain_timeout)
+            .clock(cache.clock().clone())
+            .random(cache.random().clone());
+        if let Some(name) = host_name {
+            config = config.replica(name);
+        }
         Elector::new(client.clone(), config)
     }
 }

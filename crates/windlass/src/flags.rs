@@ -3,8 +3,7 @@ use std::{path::PathBuf, time::Duration};
 use windlass_lease::Timings;
 
 use crate::{
-    Address, BoxError, Election, LogFormat, ManagerError,
-    builder::{Cluster, Settings},
+    Address, BoxError, Election, LogFormat, ManagerError, builder::Settings, client::Cluster,
 };
 
 /// The standard flags, under the names that Go controllers use.
@@ -210,7 +209,7 @@ mod tests {
             ("--shards=3 --leader-elect=false", "--shards needs Leases"),
             ("--health-probe-bind-address=8081", "HOST:PORT"),
         ] {
-            let error = applied(coded(), line).unwrap_err().to_string();
+            let error = applied(coded(), line).err().unwrap().to_string();
             assert!(error.contains(cause), "{line}: {error}");
         }
     }

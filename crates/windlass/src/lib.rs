@@ -44,6 +44,7 @@
 
 mod address;
 mod builder;
+mod client;
 mod election;
 mod error;
 mod flags;

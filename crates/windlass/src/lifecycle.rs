@@ -1,6 +1,6 @@
 //! The order in which the parts of a manager stop.
 
-use std::{collections::HashMap, time::Duration};
+use std::time::Duration;
 
 use futures::{FutureExt, future::BoxFuture};
 use tokio::{
@@ -14,7 +14,7 @@ use crate::ManagerError;
 /// How long a part has to notice a deadline that it shares with the shutdown.
 const GRACE: Duration = Duration::from_secs(2);
 
-type Outcome = Result<(), ManagerError>;
+type PartResult = Result<(), ManagerError>;
 
 /// When a part is stopped. Each stage may need the later ones until it has ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -33,7 +33,7 @@ pub(crate) enum Stage {
 pub(crate) struct Part {
     name: String,
     stage: Stage,
-    start: Box<dyn FnOnce(CancellationToken) -> BoxFuture<'static, Outcome> + Send>,
+    start: Box<dyn FnOnce(CancellationToken) -> BoxFuture<'static, PartResult> + Send>,
 }
 
 impl Part {
@@ -43,7 +43,7 @@ impl Part {
         start: impl FnOnce(CancellationToken) -> F + Send + 'static,
     ) -> Self
     where
-        F: Future<Output = Outcome> + Send + 'static,
+        F: Future<Output = PartResult> + Send + 'static,
     {
         Self {
             name: name.into(),
@@ -56,9 +56,17 @@ impl Part {
 /// Parts that run. Dropping this drops them all.
 #[derive(Default)]
 pub(crate) struct Running {
-    tasks: JoinSet<Outcome>,
-    parts: HashMap<Id, (String, Stage, CancellationToken)>,
+    tasks: JoinSet<PartResult>,
+    /// In the order of their start.
+    parts: Vec<Started>,
     failure: Option<ManagerError>,
+}
+
+struct Started {
+    task: Id,
+    name: String,
+    stage: Stage,
+    stop: CancellationToken,
 }
 
 impl Running {
@@ -66,8 +74,13 @@ impl Running {
         let mut running = Self::default();
         for Part { name, stage, start } in parts {
             let stop = CancellationToken::new();
-            let id = running.tasks.spawn(start(stop.clone())).id();
-            running.parts.insert(id, (name, stage, stop));
+            let task = running.tasks.spawn(start(stop.clone())).id();
+            running.parts.push(Started {
+                task,
+                name,
+                stage,
+                stop,
+            });
         }
         running
     }
@@ -83,7 +96,7 @@ impl Running {
     }
 
     /// Stops every part in order, and returns the first failure.
-    pub(crate) async fn stop(mut self, timeout: Duration) -> Outcome {
+    pub(crate) async fn stop(mut self, timeout: Duration) -> PartResult {
         let start = Instant::now();
         let rest = || {
             timeout
@@ -105,30 +118,33 @@ impl Running {
     }
 
     fn tell(&self, which: Stage) {
-        for (_, _, stop) in self.parts.values().filter(|part| part.1 == which) {
-            stop.cancel();
+        for part in self.parts.iter().filter(|part| part.stage == which) {
+            part.stop.cancel();
         }
     }
 
     async fn wait(&mut self, which: Stage, limit: Duration) {
         let ended = async {
-            while self.parts.values().any(|part| part.1 == which)
+            while self.parts.iter().any(|part| part.stage == which)
                 && let Some(ended) = self.tasks.join_next_with_id().await
             {
                 self.record(ended);
             }
         };
         if tokio::time::timeout(limit, ended).await.is_err() {
-            let overdue = self.parts.values().filter(|part| part.1 == which);
-            let mut names: Vec<_> = overdue.map(|part| part.0.clone()).collect();
-            names.sort();
+            let overdue = self.parts.iter().filter(|part| part.stage == which);
+            let names = overdue.map(|part| part.name.clone()).collect();
             self.fail(ManagerError::Overdue(names));
         }
     }
 
-    fn record(&mut self, ended: Result<(Id, Outcome), JoinError>) {
+    fn record(&mut self, ended: Result<(Id, PartResult), JoinError>) {
         let id = ended.as_ref().map_or_else(JoinError::id, |(id, _)| *id);
-        let name = self.parts.remove(&id).map(|part| part.0);
+        let name = self
+            .parts
+            .extract_if(.., |part| part.task == id)
+            .next()
+            .map(|part| part.name);
         match ended {
             Ok((_, Ok(()))) => {}
             Ok((_, Err(error))) => self.fail(error),

@@ -123,7 +123,7 @@ impl Manager {
     }
 
     /// Runs `task` on one replica at a time, anew each time that this one becomes the leader or
-    /// gains shard 0. With no election, it runs once.
+    /// gains shard 0, and its cache has caught up. With no election, it runs once.
     ///
     /// When the token is cancelled, the task should finish. When the fence closes, it is dropped:
     /// write through a writer that is [`fenced`](windlass_cache::Writer::fenced) with it. An error
@@ -135,9 +135,9 @@ impl Manager {
     ) where
         F: Future<Output = Result<(), BoxError>> + Send + 'static,
     {
-        let shards = self.shards.clone();
+        let (shards, cache) = (self.shards.clone(), self.cache.clone());
         self.add_task(format!("task {name}"), Stage::Work, |stop| {
-            task::while_leading(shards, stop, task)
+            task::while_leading(shards, cache, stop, task)
         });
     }
 
@@ -173,6 +173,7 @@ impl Manager {
         let (readiness, timeout) = (Arc::clone(&self.readiness), self.shutdown_timeout);
         let mut running = Running::start(self.into_parts());
         tokio::select! {
+            biased;
             () = shutdown => {}
             () = running.failed() => {}
         }

@@ -19,7 +19,7 @@ use windlass_cache::Cache;
 use windlass_controller::Handle;
 use windlass_lease::Shards;
 
-pub(crate) use self::controllers::ControllerMetrics;
+pub(crate) use self::{controllers::ControllerMetrics, requests::Requests};
 
 /// One manager's metrics, under controller-runtime's names. Clones share them.
 #[derive(Clone)]
@@ -42,7 +42,6 @@ impl Metrics {
             webhooks: Arc::default(),
         };
         metrics.register_collector(metrics.controllers.clone());
-        metrics.register_collector(process::Process::new());
         metrics
     }
 
@@ -72,6 +71,7 @@ impl Metrics {
     }
 
     pub(crate) fn watch_cache(&self, cache: &Cache) {
+        self.register_collector(process::Process::new(cache.clock().now()));
         self.register_collector(cache::Watches(cache.clone()));
     }
 

@@ -10,7 +10,7 @@ use tokio_util::sync::CancellationToken;
 pub(crate) fn listen(limit: Duration) -> io::Result<CancellationToken> {
     let first = CancellationToken::new();
     let token = first.clone();
-    let (report, outcome) = std::sync::mpsc::channel();
+    let (report, listening) = std::sync::mpsc::channel();
     let body = move || {
         let runtime = tokio::runtime::Builder::new_current_thread()
             .enable_all()
@@ -28,7 +28,7 @@ pub(crate) fn listen(limit: Duration) -> io::Result<CancellationToken> {
         })
     };
     let thread = thread::Builder::new().name("signals".into()).spawn(body)?;
-    if outcome.recv().is_err() {
+    if listening.recv().is_err() {
         let failure: io::Result<()> = thread
             .join()
             .unwrap_or_else(|panic| std::panic::resume_unwind(panic));
@@ -53,6 +53,7 @@ impl Signals {
     async fn next(&mut self) {
         let [terminate, interrupt] = &mut self.0;
         tokio::select! {
+            biased;
             _ = terminate.recv() => {}
             _ = interrupt.recv() => {}
         }

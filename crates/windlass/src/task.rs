@@ -1,7 +1,7 @@
 //! Work that is neither a controller nor a webhook.
 
 use tokio_util::sync::CancellationToken;
-use windlass_cache::Fence;
+use windlass_cache::{Cache, Fence};
 use windlass_lease::Shards;
 
 use crate::BoxError;
@@ -9,6 +9,7 @@ use crate::BoxError;
 /// Runs `task` once for each term in which this replica holds the first shard.
 pub(crate) async fn while_leading<F>(
     shards: Option<Shards>,
+    cache: Cache,
     shutdown: CancellationToken,
     mut task: impl FnMut(CancellationToken, Fence) -> F,
 ) -> Result<(), BoxError>
@@ -23,8 +24,14 @@ where
     while let Some(Some(claim)) = shutdown.run_until_cancelled(shards.wait_for(0)).await {
         let (draining, lost, validity) = (claim.draining(), claim.token(), claim.validity());
         let fence = Fence::new(claim.token()).valid_while(move || validity.is_valid());
-        let run = task(claim.draining(), fence);
-        lost.run_until_cancelled(run).await.transpose()?;
+        if draining
+            .run_until_cancelled(cache.catch_up())
+            .await
+            .is_some()
+        {
+            let run = task(claim.draining(), fence);
+            lost.run_until_cancelled(run).await.transpose()?;
+        }
         drop(claim);
         draining.cancelled().await;
     }

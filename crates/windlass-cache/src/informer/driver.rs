@@ -6,9 +6,9 @@ use tokio::time::{Instant, sleep};
 use windlass_restmapper::Mapping;
 
 use super::{
-    Feed, Role,
+    Feed, Moment, Role,
     backoff::Backoff,
-    watch::{Line, Watch, needs_a_list},
+    watch::{Line, Watch, is_rewound, needs_a_list},
 };
 use crate::{
     Detail, Error, Object,
@@ -30,21 +30,22 @@ pub(super) async fn run(upstream: Arc<Upstream>, feed: Arc<Feed>) {
     let mut driver = Driver {
         upstream: &upstream,
         feed: &feed,
-        lists: Backoff::up_to(LONGEST_LIST_WAIT),
-        watches: Backoff::up_to(LONGEST_WATCH_WAIT),
+        lists: Backoff::up_to(LONGEST_LIST_WAIT, upstream.random.clone()),
+        watches: Backoff::up_to(LONGEST_WATCH_WAIT, upstream.random.clone()),
     };
     let follow = async {
         loop {
             let detail = feed.state.read().wanted;
             tokio::select! {
-                () = driver.follow(detail) => {}
+                biased;
                 () = feed.until(|state| (state.wanted > detail).then_some(())) => {}
+                () = driver.follow(detail) => {}
             }
         }
     };
     let resync = async {
         while !upstream.resync.is_zero() {
-            let jitter = (upstream.resync / 10).mul_f64(fastrand::f64());
+            let jitter = (upstream.resync / 10).mul_f64(upstream.random.f64());
             sleep(upstream.resync.saturating_add(jitter)).await;
             feed.state.write().resync();
         }
@@ -81,7 +82,16 @@ impl Driver<'_> {
                 Ok(None) => return,
                 Ok(Some(version)) => {
                     reuse = true;
-                    let cause = self.watch(&list, &mapping, &mut packer, version).await;
+                    let cause = tokio::select! {
+                        biased;
+                        () = feed.until(|state| state.is_stale().then_some(())) => continue,
+                        cause = self.watch(&list, &mapping, &mut packer, version) => cause,
+                    };
+                    if is_rewound(&cause) {
+                        // The server will give out the lost versions again, to other contents.
+                        reuse = false;
+                        feed.demand_list(upstream.now());
+                    }
                     ("watch", cause)
                 }
                 Err(cause) => ("list", cause),
@@ -109,9 +119,10 @@ impl Driver<'_> {
     /// The collection to list. If there is none now, waits until it is worth asking again.
     async fn locate(&mut self) -> Option<(Mapping, String)> {
         let (gvk, reach) = (&self.feed.source.filter.gvk, &self.feed.source.reach);
+        let asked = self.upstream.now();
         match self.upstream.mapper.mapping(gvk).await {
             Ok(mapping) => match (reach.path(&mapping), reach.obstacle(&mapping)) {
-                (None, _) => self.rest(Role::Idle, IDLE_CHECK).await,
+                (None, _) => self.rest(Role::Idle, asked, IDLE_CHECK).await,
                 (Some(path), None) => return Some((mapping, path)),
                 (Some(_), Some(why)) => {
                     let cause = Cause::BadRequest(why.into());
@@ -121,7 +132,7 @@ impl Driver<'_> {
             },
             Err(error) if error.is_no_such_kind() => {
                 let wait = self.lists.next();
-                self.rest(Role::Unserved, wait).await;
+                self.rest(Role::Unserved, asked, wait).await;
             }
             Err(error) => {
                 self.fail(Cause::from(error).during(format_args!("list {gvk}")));
@@ -131,9 +142,12 @@ impl Driver<'_> {
         None
     }
 
-    async fn rest(&self, role: Role, wait: Duration) {
+    async fn rest(&self, role: Role, asked: Moment, wait: Duration) {
         self.feed.heard();
-        self.feed.update(|state| state.vacate(role));
+        self.feed.update(|state| {
+            state.vacate(role);
+            state.current_as_of = asked;
+        });
         let _ = tokio::time::timeout(wait, self.feed.poked.notified()).await;
     }
 
@@ -154,10 +168,16 @@ impl Driver<'_> {
             };
             Ok(previous.insert(object).clone())
         };
+        let began = self.upstream.now();
         let listed = list.run(keep).await?;
         self.feed.heard();
-        let taken = (self.feed)
-            .update(|state| state.listed(listed.items, &listed.version, packer.detail()));
+        let taken = self.feed.update(|state| {
+            let taken = state.listed(listed.items, &listed.version, packer.detail());
+            if taken {
+                state.current_as_of = began;
+            }
+            taken
+        });
         Ok(taken.then_some(listed.version))
     }
 
@@ -170,9 +190,22 @@ impl Driver<'_> {
         mut version: String,
     ) -> Cause {
         self.watches.reset();
+        let mut in_doubt = false;
         loop {
             let (began, from) = (Instant::now(), version.clone());
-            let ended = self.watch_once(list, packer, &mut version).await;
+            let attempt = async {
+                if in_doubt {
+                    check_not_rewound(list, &version).await?;
+                    in_doubt = false;
+                }
+                self.watch_once(list, packer, &mut version).await
+            };
+            let ended = attempt.await;
+            // Unless the server itself ended a working watch, it may be another server by now.
+            in_doubt |= match &ended {
+                Ok(()) => version == from || self.feed.age() >= self.upstream.idle_timeout,
+                Err(cause) => cause.code().is_none_or(|code| code >= 500),
+            };
             if version != from || began.elapsed() >= HEALTHY_AFTER {
                 self.lists.reset();
                 self.watches.reset();
@@ -196,7 +229,7 @@ impl Driver<'_> {
         packer: &mut Packer,
         version: &mut String,
     ) -> Result<(), Cause> {
-        let mut watch = Watch::open(list, version, self.upstream.idle_timeout).await?;
+        let mut watch = Watch::open(list, version, self.upstream).await?;
         self.feed.heard();
         (self.feed).update(|state| (state.failure, state.watch_tried) = (None, true));
         while let Some(line) = watch.next().await? {
@@ -231,5 +264,15 @@ impl Driver<'_> {
         if earlier.is_none_or(|earlier| format!("{earlier:#}") != message) {
             tracing::warn!(error = message, "a watch is failing, and will keep trying");
         }
+    }
+}
+
+/// A server takes a watch from a version that it has not reached, and stays silent until it has.
+async fn check_not_rewound(list: &List<'_>, ours: &str) -> Result<(), Cause> {
+    let detail = Detail::Metadata;
+    let theirs = List { detail, ..*list }.version().await?;
+    match (ordinal(ours), ordinal(&theirs)) {
+        (Some(ours), Some(theirs)) if theirs < ours => Err(Cause::Rewound(ours, theirs)),
+        _ => Ok(()),
     }
 }

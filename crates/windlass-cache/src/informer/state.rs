@@ -16,6 +16,10 @@ pub(crate) struct State {
     held: Option<Detail>,
     /// Every change up to this resource version is in the store.
     pub(crate) version: Option<u64>,
+    /// Everything that the server did before this moment is in the store, whatever its versions say.
+    pub(crate) current_as_of: Moment,
+    /// The store is stale until it is current as of this moment.
+    pub(crate) needed_as_of: Moment,
     pub(crate) failure: Option<Error>,
     /// Whether a watch has been opened or has failed. Until then, one may yet prove forbidden.
     pub(crate) watch_tried: bool,
@@ -23,6 +27,10 @@ pub(crate) struct State {
     /// Subscribers that wait for a list with enough detail.
     waiting: Vec<(Detail, Weak<Inbox>)>,
 }
+
+/// Orders writes and lists within one cache. Unlike readings of a clock, no two are equal.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Moment(pub(crate) u64);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Role {
@@ -42,6 +50,8 @@ impl State {
             wanted,
             held: None,
             version: None,
+            current_as_of: Moment::default(),
+            needed_as_of: Moment::default(),
             failure: None,
             watch_tried: false,
             subscribers: Vec::new(),
@@ -54,12 +64,28 @@ impl State {
     }
 
     pub(crate) fn is_synced(&self, detail: Detail) -> bool {
-        self.holds(detail) && (self.watch_tried || self.role != Role::Watching)
+        self.holds(detail) && !self.is_stale() && (self.watch_tried || self.role != Role::Watching)
+    }
+
+    pub(crate) fn is_stale(&self) -> bool {
+        self.role != Role::Idle && self.current_as_of < self.needed_as_of
+    }
+
+    /// Whether the server refuses the list or the watch, and will until a person changes something.
+    pub(crate) fn is_refused(&self) -> bool {
+        self.failure.as_ref().is_some_and(Error::is_lasting)
     }
 
     pub(crate) fn subscribe(&mut self, inbox: &Arc<Inbox>, detail: Detail) {
-        self.waiting.push((detail, Arc::downgrade(inbox)));
-        self.admit_waiting();
+        if !self.holds(detail) {
+            return self.waiting.push((detail, Arc::downgrade(inbox)));
+        }
+        // Sweeping only before the list grows keeps the cost of each subscription constant.
+        if self.subscribers.len() == self.subscribers.capacity() {
+            self.subscribers.retain(|inbox| inbox.strong_count() > 0);
+        }
+        inbox.replay(self.store.all());
+        self.subscribers.push(Arc::downgrade(inbox));
     }
 
     /// Takes in a list, unless a view asked for more detail while it ran.
@@ -115,15 +141,9 @@ impl State {
     }
 
     fn admit_waiting(&mut self) {
-        self.subscribers.retain(|inbox| inbox.strong_count() > 0);
         for (detail, subscriber) in std::mem::take(&mut self.waiting) {
-            match subscriber.upgrade() {
-                Some(inbox) if self.holds(detail) => {
-                    inbox.replay(self.store.all());
-                    self.subscribers.push(subscriber);
-                }
-                Some(_) => self.waiting.push((detail, subscriber)),
-                None => {}
+            if let Some(inbox) = subscriber.upgrade() {
+                self.subscribe(&inbox, detail);
             }
         }
     }

@@ -2,7 +2,7 @@
 
 use std::{
     any::TypeId,
-    collections::{BTreeMap, BTreeSet, HashMap},
+    collections::{BTreeMap, BTreeSet},
     panic::{AssertUnwindSafe, catch_unwind},
     sync::Arc,
 };
@@ -18,7 +18,7 @@ pub(crate) type IndexId = (Arc<str>, TypeId);
 #[derive(Default)]
 pub(crate) struct Store {
     objects: BTreeMap<Key, Object>,
-    indexes: HashMap<IndexId, Entries>,
+    indexes: BTreeMap<IndexId, Entries>,
     body_bytes: usize,
 }
 

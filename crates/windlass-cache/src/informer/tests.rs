@@ -9,7 +9,7 @@ use std::{
 
 use proptest::prelude::*;
 use serde_json::json;
-use windlass_object::{Change, Key, Origin};
+use windlass_object::{Change, Key, Origin, Random};
 
 use super::{Extract, IndexId, Role, State, backoff::Backoff};
 use crate::{
@@ -269,7 +269,7 @@ fn an_index_function_that_panics_loses_only_that_object() {
 
 #[test]
 fn waits_double_with_jitter_up_to_the_cap_and_start_over() {
-    let mut backoff = Backoff::up_to(Duration::from_millis(500));
+    let mut backoff = Backoff::up_to(Duration::from_millis(500), Random::with_seed(1));
     let mut rounds = Vec::new();
     for _ in 0..2 {
         rounds.push([100, 200, 400, 500, 500].map(|full| {

@@ -14,6 +14,7 @@ use tokio_util::{
 
 use crate::{
     Detail,
+    cache::Upstream,
     error::Cause,
     list::List,
     object::Raw,
@@ -41,15 +42,16 @@ impl Watch {
     pub(super) async fn open(
         list: &List<'_>,
         version: &str,
-        idle_timeout: Duration,
+        upstream: &Upstream,
     ) -> Result<Self, Cause> {
+        let idle_timeout = upstream.idle_timeout;
         let mut request = Request::new(Method::GET, list.path.to_owned())
             .filter(list.filter)
             .parameter("watch", true)
             .parameter("allowWatchBookmarks", true)
             .parameter("resourceVersion", version)
             // Ending now and then spreads watches over the API servers.
-            .parameter("timeoutSeconds", fastrand::u32(300..600));
+            .parameter("timeoutSeconds", 300 + upstream.random.u64() % 300);
         if list.detail == Detail::Metadata {
             request = request.accept(METADATA);
         }
@@ -112,10 +114,14 @@ impl<'a> Line<'a> {
 
 /// Whether watching again from the same version would fail the same way.
 pub(super) fn needs_a_list(cause: &Cause) -> bool {
-    let Some(status) = cause.status() else {
-        return matches!(cause, Cause::TooLarge(_) | Cause::Malformed(_));
-    };
-    // A version from the future means that etcd was restored from a backup.
-    let mut causes = status.details.iter().flat_map(|details| &details.causes);
-    matches!(status.code, 404 | 410) || causes.any(|c| c.reason == "ResourceVersionTooLarge")
+    matches!(cause, Cause::TooLarge(_) | Cause::Malformed(_))
+        || matches!(cause.code(), Some(404 | 410))
+        || is_rewound(cause)
+}
+
+/// Whether the server is behind our version, which means that etcd was restored from a backup.
+pub(super) fn is_rewound(cause: &Cause) -> bool {
+    let details = cause.status().and_then(|status| status.details.as_ref());
+    let mut causes = details.into_iter().flat_map(|details| &details.causes);
+    matches!(cause, Cause::Rewound(..)) || causes.any(|it| it.reason == "ResourceVersionTooLarge")
 }

@@ -5,7 +5,7 @@ use std::{collections::VecDeque, sync::Arc, time::Duration};
 use tokio::time::Instant;
 use windlass_object::{Change, Event, Meta, ObjectId, Origin};
 
-use crate::Object;
+use crate::{Object, informer::Moment};
 
 /// Past this many, an echo or a waiting event costs one needless reconcile instead of memory.
 const MOST_REMEMBERED: usize = 1024;
@@ -36,6 +36,7 @@ pub(super) struct Written {
     /// The name is empty if the server was to generate it.
     pub(super) id: ObjectId,
     pub(super) effect: Effect,
+    pub(super) ended: Moment,
 }
 
 #[derive(Default)]
@@ -66,18 +67,17 @@ impl Account {
     }
 
     /// Records a write's end, and gives the deferred events that turned out not to be echoes.
-    pub(super) fn finish(&mut self, id: &ObjectId, effect: Effect, now: Instant) -> Vec<Wake> {
+    pub(super) fn finish(&mut self, written: Written, now: Instant) -> Vec<Wake> {
         self.in_flight -= 1;
         self.last_write = Some(now);
-        if let Effect::Stored { meta, is_own: true } = &effect {
+        if let Effect::Stored { meta, is_own: true } = &written.effect {
             if self.echoes.len() == MOST_REMEMBERED {
                 self.echoes.pop_front();
             }
             self.echoes.push_back(Version::of(meta));
         }
-        if !matches!(effect, Effect::Nothing) {
-            let id = id.clone();
-            self.unseen.push(Arc::new(Written { id, effect }));
+        if !matches!(written.effect, Effect::Nothing) {
+            self.unseen.push(Arc::new(written));
         }
         if self.in_flight > 0 {
             return Vec::new();

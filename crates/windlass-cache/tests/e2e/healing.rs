@@ -8,7 +8,7 @@ use windlass_object::{Gvk, Selector};
 use windlass_testenv::{Fault, Match, Reply, allow, eventually, schemaless_crd};
 
 use crate::rig::{
-    Rig, all, body, client, comes_to_hold, core, describe, next, soon, until, widgets,
+    Rig, all, body, client, comes_to_hold, core, describe, next, soon, until, whole_lists, widgets,
 };
 
 #[tokio::test]
@@ -36,7 +36,7 @@ async fn a_cut_watch_resumes_from_its_last_event_without_a_list() {
         .parse()
         .unwrap();
     assert!(from >= version.parse().unwrap());
-    assert_eq!(rig.count(Match::lists()), 1);
+    assert_eq!(rig.count(whole_lists()), 1);
 }
 
 #[tokio::test]
@@ -128,7 +128,7 @@ async fn a_silent_watch_is_replaced_and_its_age_shows() {
     eventually("the age grows", old).await;
     refused.remove();
     assert!(until(&mut notices, "Watch create a").await.is_empty());
-    assert_eq!(rig.count(Match::lists()), 1);
+    assert_eq!(rig.count(whole_lists()), 1);
 }
 
 #[tokio::test]
@@ -145,7 +145,7 @@ async fn a_throttled_watch_gives_one_typed_error_waits_as_told_and_resumes() {
     assert!(until(&mut notices, "Watch create a").await.is_empty());
     let watches = rig.proxy.requests(Match::watches());
     assert!(watches[1].at - watches[0].at >= Duration::from_secs(2));
-    assert_eq!((watches.len(), rig.count(Match::lists())), (2, 1));
+    assert_eq!((watches.len(), rig.count(whole_lists())), (2, 1));
     assert!(view.failure().is_none());
 }
 

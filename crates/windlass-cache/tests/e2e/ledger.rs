@@ -197,7 +197,7 @@ async fn a_write_whose_reply_was_lost_is_waited_for_too() {
 }
 
 #[tokio::test]
-async fn the_wait_has_a_bound_and_skips_what_changed_nothing() {
+async fn a_watch_that_never_shows_a_write_is_listed_afresh_but_not_for_what_changed_nothing() {
     let rig = Rig::new().await;
     rig.put("a", 1).await;
     let (view, books) = (rig.view(widgets()).await, Books::new(&rig));
@@ -217,7 +217,7 @@ async fn the_wait_has_a_bound_and_skips_what_changed_nothing() {
         .clone()
         .settle_timeout(Duration::from_millis(100));
     soon(impatient.settle(&books.key)).await;
-    assert_eq!(all(&view), ["a"]);
+    assert_eq!(all(&view), ["a", "b"]);
 }
 
 #[tokio::test]

@@ -7,4 +7,5 @@ mod healing;
 mod ledger;
 mod reading;
 mod rig;
+mod staleness;
 mod writing;

@@ -107,6 +107,11 @@ pub(crate) fn client(access: &Access) -> Client {
     config.try_into().unwrap()
 }
 
+/// Lists, but not the question for the server's version that comes before a broken watch resumes.
+pub(crate) fn whole_lists() -> Match {
+    Match::lists().when(|list| list.parameter("limit").as_deref() != Some("1"))
+}
+
 pub(crate) fn widgets() -> Query {
     Query::new(Gvk::new(GROUP, "v1", "Widget"))
 }

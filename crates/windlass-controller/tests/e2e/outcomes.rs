@@ -8,6 +8,7 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 use windlass_cache::Query;
 use windlass_controller::{Ending, Source, Wake};
+use windlass_object::Gvk;
 use windlass_object::Key;
 use windlass_testenv::eventually;
 use windlass_workqueue::RateLimiter;
@@ -155,7 +156,9 @@ async fn a_reconcile_logs_in_a_span_that_says_whose_it_is_and_why_it_runs() {
     tracing_subscriber::fmt().json().with_writer(writer).init();
     let rig = Rig::new().await;
     rig.put("a", "log").await;
-    let _running = Running::start(rig.builder());
+    let secrets = Query::new(Gvk::new("", "v1", "Secret"));
+    let misread = Source::referenced("secrets", secrets, |names: Vec<String>| names);
+    let _running = Running::start(rig.builder().watch(misread));
     let line: Value = eventually("the log line", || async {
         let text = std::fs::read_to_string(&file).unwrap();
         serde_json::from_str(text.lines().find(|line| line.contains("at work"))?).ok()
@@ -164,4 +167,14 @@ async fn a_reconcile_logs_in_a_span_that_says_whose_it_is_and_why_it_runs() {
     let key = rig.key("a").to_string();
     let span = json!({"name": "reconcile", "controller": "puppet", "key": key, "attempt": 1, "wake": "listed"});
     assert_eq!(line["span"], span);
+
+    let text = std::fs::read_to_string(&file).unwrap();
+    let report = text
+        .lines()
+        .find(|line| line.contains("will not wake it"))
+        .unwrap();
+    assert!(
+        report.contains(&key) && report.contains("expected a sequence"),
+        "{report}"
+    );
 }

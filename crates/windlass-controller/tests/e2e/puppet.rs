@@ -1,6 +1,9 @@
 //! A reconciler that does what its object's `data.act` says, and notes each run.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::{Arc, OnceLock},
+    time::Duration,
+};
 
 use async_trait::async_trait;
 use k8s_openapi::api::core::v1::Secret;
@@ -9,7 +12,7 @@ use serde::Deserialize;
 use serde_json::json;
 use tokio::sync::Semaphore;
 use windlass_actuation::Policy;
-use windlass_cache::{Query, Write, Writer};
+use windlass_cache::{Query, View, Write, Writer};
 use windlass_controller::{
     Context, Ending, Error, Observer, Outcome, QueueObserver, Reconciler, Source, Wake,
 };
@@ -24,6 +27,7 @@ pub(crate) struct Log {
     runs: Mutex<Vec<Run>>,
     pub(crate) forgotten: Mutex<Vec<String>>,
     pub(crate) endings: Mutex<Vec<Ending>>,
+    secrets: OnceLock<View>,
     /// Each permit lets one `Act::Hold` go on.
     pub(crate) gate: Semaphore,
 }
@@ -61,6 +65,7 @@ enum Act {
     FinishWhenStopping,
     CountAndFail,
     WatchSecrets,
+    ReadSecret,
     Log,
     NoChildren,
 }
@@ -104,6 +109,12 @@ impl Reconciler for Puppet {
             }
             Act::WatchSecrets => cx.watch(Source::owned(Query::of::<Secret>())),
             Act::NoChildren => drop(cx.children().apply().await?),
+            Act::ReadSecret => {
+                let secrets = || cx.cache().watch(Query::of::<Secret>());
+                let secret = Key::new(cx.key().namespace(), "child");
+                let found = self.0.secrets.get_or_init(secrets).get(&secret);
+                found.ok_or_else(|| Error::terminal("there is no Secret"))?;
+            }
             Act::Log => tracing::info!("at work"),
         }
         Ok(Outcome::done())
@@ -135,6 +146,7 @@ impl Log {
             runs: Mutex::default(),
             forgotten: Mutex::default(),
             endings: Mutex::default(),
+            secrets: OnceLock::new(),
             gate: Semaphore::new(0),
         })
     }

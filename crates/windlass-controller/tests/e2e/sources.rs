@@ -3,12 +3,15 @@ use k8s_openapi::api::core::v1::Secret;
 use serde_json::json;
 use tokio::sync::mpsc;
 use windlass_cache::{Object, Query};
-use windlass_controller::{Source, Wake};
+use windlass_controller::{Ending, Source, Wake};
 use windlass_handler::{Handler, Predicate};
 use windlass_object::Key;
 use windlass_testenv::{Fault, Match};
 
-use crate::rig::{Rig, Running};
+use crate::{
+    puppet::Log,
+    rig::{Rig, Running},
+};
 
 fn secrets() -> Query {
     Query::of::<Secret>()
@@ -117,4 +120,40 @@ async fn a_child_that_came_and_went_in_a_gap_still_wakes_its_owner() {
     assert_eq!(rig.proxy.expire_watches(watches()), 1);
     held.remove();
     assert_eq!(rig.log.run("a", 2).await.wake, Wake::Relisted);
+}
+
+#[tokio::test]
+async fn a_second_source_of_one_query_and_a_second_observer_both_work() {
+    let rig = Rig::new().await;
+    let owner = rig.put("a", "done").await;
+    let marked = |mark: &str| Predicate::selector(format!("mark={mark}").parse().unwrap());
+    let second_observer = Log::new();
+    let mut builder = rig.builder().observer(second_observer.clone());
+    for mark in ["first", "second"] {
+        builder = builder.watch(Source::owned(secrets()).filter(marked(mark)));
+    }
+    let running = Running::start(builder);
+    rig.log.run("a", 1).await;
+    rig.put_secret(&owner, "second").await;
+    rig.log.run("a", 2).await;
+    running
+        .handle
+        .watch(Source::owned(secrets()).filter(marked("third")));
+    assert_eq!(rig.log.run("a", 3).await.wake, Wake::Listed);
+    rig.log.ended(Ending::Done, 3).await;
+    second_observer.ended(Ending::Done, 3).await;
+}
+
+#[tokio::test]
+async fn a_reconcile_that_read_a_view_too_early_runs_again() {
+    let rig = Rig::new().await;
+    let owner = rig.put("a", "read-secret").await;
+    rig.put_secret(&owner, "new").await;
+    let _running = Running::start(rig.builder());
+    rig.log.ended(Ending::Done, 1).await;
+    let endings = rig.log.endings.lock().clone();
+    assert!(
+        endings[0] == Ending::Again && !endings.contains(&Ending::Terminal),
+        "{endings:?}"
+    );
 }

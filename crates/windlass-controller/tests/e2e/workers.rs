@@ -1,11 +1,12 @@
 use std::time::Duration;
 
 use futures::StreamExt;
+use k8s_openapi::api::core::v1::Secret;
 use serde_json::json;
 use windlass_cache::{Cache, Query, Write};
 use windlass_controller::Ending;
 use windlass_object::Gvk;
-use windlass_testenv::{eventually, schemaless_crd};
+use windlass_testenv::{Fault, Match, eventually, schemaless_crd};
 
 use crate::rig::{Rig, Running};
 
@@ -158,4 +159,27 @@ async fn after_a_restart_new_work_goes_first_and_busy_keys_starve_no_old_one() {
         last_old <= 8 * RELEASED,
         "the last old key was run {last_old}"
     );
+}
+
+#[tokio::test]
+async fn a_key_whose_write_the_cache_does_not_show_waits_without_its_worker() {
+    let rig = Rig::new().await;
+    rig.put("a", "hold").await;
+    rig.put("b", "done").await;
+    let secrets = rig.cache.watch(Query::of::<Secret>());
+    let _running = Running::start(rig.builder());
+    let writer = rig.log.run("a", 1).await.writer;
+    let watches = Match::watches().resource("secrets");
+    let held = rig.proxy.add(watches, Fault::hold_events());
+    let metadata = json!({"namespace": rig.namespace, "name": "a"});
+    let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata});
+    writer.write(Write::create(secret)).await.unwrap();
+    rig.log.gate.add_permits(1);
+    rig.put("a", "done").await;
+
+    rig.flush().await;
+    assert_eq!(rig.log.runs("a").len(), 1);
+    held.remove();
+    rig.log.run("a", 2).await;
+    assert!(secrets.get(&rig.key("a")).is_some());
 }

@@ -1,10 +1,6 @@
 //! The `controller_runtime_*` and `workqueue_*` metrics.
 
-use std::{
-    fmt,
-    sync::Arc,
-    time::{Duration, Instant},
-};
+use std::{fmt, sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
 use prometheus_client::{
@@ -226,7 +222,7 @@ impl Page<'_, '_> {
     }
 
     fn queues(&mut self) -> fmt::Result {
-        let now = Instant::now();
+        let now = tokio::time::Instant::now().into_std();
         self.split(
             "workqueue_depth",
             "Keys that wait for a worker.",

@@ -19,8 +19,10 @@ pub(super) struct Process {
 }
 
 impl Process {
-    pub(super) fn new() -> Self {
-        let started = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+    pub(super) fn new(now: SystemTime) -> Self {
+        let started = now
+            .duration_since(SystemTime::UNIX_EPOCH)
+            .unwrap_or_default();
         Self {
             started: started.as_secs_f64(),
         }

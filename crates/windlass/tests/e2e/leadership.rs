@@ -79,7 +79,7 @@ async fn a_standby_is_ready_and_warm_and_writes_nothing_even_as_it_stops() {
 }
 
 #[tokio::test]
-async fn after_sigterm_the_standby_works_without_waiting_or_listing() {
+async fn after_sigterm_the_standby_works_without_waiting_or_fetching_bodies() {
     let pair = Pair::start("child", LASTING).await;
     for resource in ["configmaps", "secrets", "namespaces"] {
         let watch = Match::any().resource(resource);
@@ -93,8 +93,21 @@ async fn after_sigterm_the_standby_works_without_waiting_or_listing() {
     eventually("rest", || async { pair.standby.turns()[0].end }).await;
     let beat = Match::writes().name("heartbeat");
     pair.standby_proxy.wait_for_request(beat).await.unwrap();
-    assert!(pair.standby_proxy.requests(Match::lists()).is_empty());
+    let of_bodies = Match::lists().when(|list| !list.accept.contains("PartialObjectMetadata"));
+    assert!(pair.standby_proxy.requests(of_bodies).is_empty());
     assert!(pair.standby.0.logs().contains(r#""wake":"shard gained""#));
+}
+
+#[tokio::test]
+async fn a_standby_whose_watch_lags_never_acts_on_what_it_last_saw() {
+    let pair = Pair::start("1", LASTING).await;
+    pair.standby_proxy
+        .add(Match::watches(), Fault::hold_events());
+    pair.fleet.want("b", "1").await;
+    let path = format!("/api/v1/namespaces/{}/configmaps/a", pair.fleet.namespace);
+    pair.fleet.plane.delete(&path).await.unwrap();
+    pair.leader.0.terminate().unwrap();
+    assert_eq!(pair.standby.works().await.name, "b");
 }
 
 #[tokio::test]
