@@ -18,7 +18,13 @@ concurrency:
 
 jobs:
   check:
-    name: Lint and test
+    name: Lint and test on Kubernetes ${{ matrix.kubernetes }}
+    strategy:
+      fail-fast: false
+      matrix:
+        kubernetes: ["1.33", "1.34"]
+    env:
+      WINDLASS_TESTENV_KUBERNETES: ${{ matrix.kubernetes }}
     runs-on: ubuntu-24.04
     timeout-minutes: 45
     steps:
@@ -30,7 +36,7 @@ jobs:
           rustup toolchain install 1.95 --profile minimal --component clippy,rustfmt
           rustup default 1.95
       - uses: Swatinem/rust-cache@v2
-      - uses: mamba-org/setup-micromamba@v2
+      - uses: mamba-org/setup-micromamba@v3
         with:
           init-shell: none
       - run: .ci/run --advisories

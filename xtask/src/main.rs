@@ -3,6 +3,7 @@
 mod cargo;
 mod codegen;
 mod metadata;
+mod publish;
 mod release;
 mod tidy;
 
@@ -27,6 +28,12 @@ enum Task {
     E2e {
         /// Run only tests whose names contain this
         filter: Option<String>,
+        /// Instead, run the operator's image on a real kubelet. It needs root and containerd
+        #[arg(long, conflicts_with = "filter")]
+        node: bool,
+        /// With --node, use this archive of `cargo xtask image` in place of a debug build
+        #[arg(long, value_name = "FILE", requires = "node")]
+        image: Option<PathBuf>,
     },
     /// Start a control plane and the Helm operator, and show them at work
     Demo {
@@ -54,6 +61,18 @@ enum Task {
         #[arg(value_parser = ["smallest", "node-agent", "notes", "on-kube-runtime"])]
         name: String,
     },
+    /// Write the operator's base image for this machine's architecture, with no daemon
+    Image {
+        /// Write it as an OCI archive
+        #[arg(long, value_name = "FILE", required_unless_present = "files")]
+        output: Option<PathBuf>,
+        /// Write its files into a folder, as the Dockerfile does
+        #[arg(long, value_name = "DIR")]
+        files: Option<PathBuf>,
+        /// Use this operator in place of a new release build
+        #[arg(long, value_name = "PROGRAM")]
+        operator: Option<PathBuf>,
+    },
     /// Keep the Helm operator under random churn and faults, and watch it for leaks
     Soak {
         /// [--minutes N] [--seeds N]. It stops at either limit, by default after 30 minutes
@@ -76,17 +95,28 @@ enum Task {
         #[arg(long)]
         execute: bool,
     },
+    /// Upload the crates that the registry lacks, as the release workflow does
+    Publish(publish::Flags),
 }
 
 fn main() -> ExitCode {
     let outcome = match Task::parse() {
         Task::Test => test(),
-        Task::E2e { filter } => e2e(filter.as_deref()),
+        Task::E2e {
+            node: true, image, ..
+        } => e2e_on_node(image),
+        Task::E2e { filter, .. } => e2e(filter.as_deref()),
+        Task::Image {
+            output,
+            files,
+            operator,
+        } => image(output, files, operator),
         Task::Demo { chart, keep } => demo(chart, keep),
         Task::Bench { options } => bench(&options),
         Task::Codegen { check } => codegen::codegen(check),
         Task::Example { name } => example(&name),
         Task::Soak { options } => soak(&options),
+        Task::Publish(flags) => publish::publish(&flags),
         Task::Lint => lint(),
         Task::Tidy { no_build } => tidy::tidy(!no_build),
         Task::Release { version, execute } => release::release(&version, execute),
@@ -124,6 +154,33 @@ fn e2e(filter: Option<&str>) -> Result<()> {
     run(&mut tests())
 }
 
+fn e2e_on_node(image: Option<PathBuf>) -> Result<()> {
+    let tools = build_programs(&[TOOLS])?.join(TOOLS);
+    // What the machine lacks is said before the longer build.
+    run(Command::new(&tools).args(["node", "--check"]))?;
+    build_programs(&[OPERATOR, "node-agent"])?;
+    become_program(Command::new(tools).arg("node").args(flag("--image", image)))
+}
+
+fn image(output: Option<PathBuf>, files: Option<PathBuf>, operator: Option<PathBuf>) -> Result<()> {
+    let programs = build_programs(&[TOOLS])?;
+    if operator.is_none() {
+        run(cargo().args(["build", "--release", "--locked", "--package", OPERATOR]))?;
+    }
+    let operator = operator.unwrap_or_else(|| programs.join("../release").join(OPERATOR));
+    let mut command = Command::new(programs.join(TOOLS));
+    command.args(["image", "--operator"]).arg(operator);
+    become_program(
+        command
+            .args(flag("--output", output))
+            .args(flag("--files", files)),
+    )
+}
+
+fn flag(name: &str, value: Option<PathBuf>) -> impl Iterator<Item = PathBuf> {
+    value.into_iter().flat_map(move |it| [name.into(), it])
+}
+
 fn demo(chart: Option<PathBuf>, keep: bool) -> Result<()> {
     if let Some(chart) = &chart {
         // The demo checks this too, but only after minutes of building.
@@ -134,9 +191,7 @@ fn demo(chart: Option<PathBuf>, keep: bool) -> Result<()> {
         );
     }
     let mut demo = tool("demo")?;
-    if let Some(chart) = chart {
-        demo.arg("--chart").arg(chart);
-    }
+    demo.args(flag("--chart", chart));
     become_program(demo.args(keep.then_some("--keep")))
 }
 

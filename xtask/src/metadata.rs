@@ -34,6 +34,7 @@ pub(crate) struct Dependency {
     pub(crate) name: String,
     pub(crate) features: Vec<String>,
     kind: Option<String>,
+    req: String,
 }
 
 #[derive(Deserialize)]
@@ -65,6 +66,11 @@ impl Package {
 }
 
 impl Dependency {
+    /// Cargo leaves a dev-dependency with no version out of the package.
+    pub(crate) fn is_published(&self) -> bool {
+        !self.is_for_tests() || self.req != "*"
+    }
+
     pub(crate) fn is_for_tests(&self) -> bool {
         self.kind.as_deref() == Some("dev")
     }

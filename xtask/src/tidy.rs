@@ -1,5 +1,7 @@
 //! The rules for published crates that no compiler checks.
 
+mod modules;
+
 use std::{env, fs};
 
 use anyhow::{Result, ensure};
@@ -45,6 +47,8 @@ const CLIENTLESS: [&str; 8] = [
 /// These only decide. They send nothing and wait for nothing, so their tests need no server.
 const PURE: [&str; 3] = ["windlass-gate", "windlass-status", "windlass-plan"];
 const IMPURE: [&str; 2] = ["kube-client", "tokio"];
+/// Their modules import each other in one direction only.
+const LAYERED: [&str; 3] = ["windlass-gate", "windlass-status", "windlass-plan"];
 const INHERITED: [&str; 4] = ["version", "edition", "rust-version", "license"];
 const TLS_FEATURES: [&str; 4] = ["rustls-tls", "openssl-tls", "ring", "aws-lc-rs"];
 /// The earliest that `k8s-openapi` has.
@@ -57,6 +61,10 @@ pub(crate) fn tidy(build: bool) -> Result<()> {
         let mut found = manifest_problems(package)?;
         found.extend(direction_problems(&workspace, package));
         found.extend(purity_problems(&workspace, package)?);
+        if LAYERED.contains(&package.name.as_str()) {
+            let cycle = modules::cycle(&package.manifest_path.with_file_name("src"))?;
+            found.extend(cycle.map(|it| format!("its modules import each other: {it}")));
+        }
         found.extend(publishing_problems(&workspace, package));
         let path = package.manifest_path.display();
         problems.extend(found.iter().map(|problem| format!("\n{path}: {problem}")));
@@ -66,6 +74,7 @@ pub(crate) fn tidy(build: bool) -> Result<()> {
         "the workspace is untidy:{}",
         problems.concat()
     );
+    crate::publish::order(&workspace)?;
     if build {
         (workspace.published()).try_for_each(|package| build_alone(&workspace, package))?;
     }

@@ -1,6 +1,8 @@
-//! `tidy` and `release` on a workspace of two small crates.
+//! `tidy`, `release` and `publish` on a workspace of two small crates.
 
 #![cfg(test)]
+
+mod publish;
 
 use std::fs;
 use std::os::unix::fs::symlink;
@@ -219,4 +221,26 @@ fn tidy_finds_a_runtime_behind_a_pure_crate() {
     project.add_crate(QUEUE, "lib.rs", "", &uses("tokio"));
     project.succeed("cargo generate-lockfile");
     project.refuse("tidy --no-build", "plan/Cargo.toml: it must not need tokio");
+}
+
+#[test]
+fn tidy_finds_modules_that_import_each_other() {
+    let project = Project::new("modules");
+    let library = "mod a; mod b; mod c { pub fn c() -> crate::b::B {} } pub use a::A as Alias;";
+    project.add_crate("windlass-plan", "lib.rs", library, "");
+    let write = |file, text| project.write(&format!("crates/windlass-plan/src/{file}"), text);
+    write("a.rs", "use crate::c::c; pub struct A;");
+    write(
+        "b/mod.rs",
+        "pub struct B; #[cfg(test)] mod tests { use crate::a::A; }",
+    );
+    project.succeed(r#""$XTASK" tidy --no-build"#);
+
+    write("b/mod.rs", "mod inner { use super::super::{Alias}; }");
+    project.refuse("tidy --no-build", "a -> c -> b -> a");
+    write(
+        "b/mod.rs",
+        "mod x { use super::y::*; } mod y { fn y() { super::x::x() } }",
+    );
+    project.refuse("tidy --no-build", "b::x -> b::y -> b::x");
 }

@@ -4,6 +4,8 @@
 #![expect(clippy::print_stdout, reason = "its output is what it is for")]
 
 mod demo;
+mod image;
+mod node;
 mod reference;
 mod soak;
 
@@ -15,6 +17,12 @@ use clap::Parser;
 enum Tool {
     /// Shows the Helm operator at work on a control plane of its own
     Demo(demo::Flags),
+    /// Writes the operator's base image
+    Image(image::Flags),
+    /// Tests the image and an example on a cluster of one node
+    Node(node::Flags),
+    #[command(hide = true)]
+    NodeInside { folder: std::path::PathBuf },
     /// Prints the manifests and metrics of the project's programs, for codegen
     Reference,
     /// Runs the Helm operator under random churn and faults, on a control plane of its own
@@ -25,6 +33,9 @@ enum Tool {
 async fn main() -> Result<()> {
     match Tool::parse() {
         Tool::Demo(flags) => demo::run(flags).await,
+        Tool::Image(flags) => image::run(flags).await,
+        Tool::Node(flags) => node::run(flags).await,
+        Tool::NodeInside { folder } => node::run_inside(&folder).await,
         Tool::Reference => reference::run().await,
         Tool::Soak(flags) => soak::run(flags).await,
     }

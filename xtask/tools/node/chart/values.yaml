@@ -1,0 +1,3 @@
+text: first
+# The program that the readiness probe runs.
+probe: "true"
