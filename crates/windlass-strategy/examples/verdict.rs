@@ -1,13 +1,15 @@
-//! Says what the API server would do with DaemonSet writes, one JSON request and reply a line.
+//! Says what the API server would do with writes of built-in kinds, one JSON request and reply a line.
 //!
 //! A request is `{"op": "create" | "update" | "status", "old": stored object, "object": as sent}`.
+//! An object that names no kind is a DaemonSet.
 
 use std::io::{BufRead, Write};
 
 use anyhow::Context;
 use serde::Deserialize;
 use serde_json::{Value, json};
-use windlass_strategy::{DaemonSet, Request, create, update, update_status};
+use windlass_object::{Gvk, split_api_version};
+use windlass_strategy::{DaemonSet, Request, Strategy, built_in, create, update, update_status};
 
 #[derive(Deserialize)]
 #[serde(tag = "op", rename_all = "lowercase")]
@@ -18,7 +20,6 @@ enum Operation {
 }
 
 fn main() -> anyhow::Result<()> {
-    let strategy = DaemonSet::new();
     let mut output = std::io::stdout().lock();
     for (line, number) in std::io::stdin().lock().lines().zip(1..) {
         let line = line.with_context(|| format!("cannot read line {number}"))?;
@@ -26,13 +27,31 @@ fn main() -> anyhow::Result<()> {
         if !line.is_empty() {
             let operation = serde_json::from_str(line)
                 .with_context(|| format!("line {number} is not a request"))?;
-            writeln!(output, "{}", verdict(&strategy, operation))?;
+            let strategy = strategy_for(&operation).with_context(|| format!("line {number}"))?;
+            writeln!(output, "{}", verdict(strategy, operation))?;
         }
     }
     Ok(())
 }
 
-fn verdict(strategy: &DaemonSet, operation: Operation) -> Value {
+fn strategy_for(operation: &Operation) -> anyhow::Result<&'static dyn Strategy> {
+    let (Operation::Create { object }
+    | Operation::Update { object, .. }
+    | Operation::Status { object, .. }) = operation;
+    let gvk = match object["kind"].as_str().unwrap_or("DaemonSet") {
+        "DaemonSet" => DaemonSet::new().gvk(),
+        kind => {
+            let api_version = object["apiVersion"]
+                .as_str()
+                .context("the object has no apiVersion")?;
+            let (group, version) = split_api_version(api_version)?;
+            Gvk::new(group, version, kind)
+        }
+    };
+    built_in(&gvk).with_context(|| format!("there are no rules for {gvk}"))
+}
+
+fn verdict(strategy: &dyn Strategy, operation: Operation) -> Value {
     let result = match operation {
         Operation::Create { object } => {
             // As kubectl does, send an object that names no namespace to `default`.

@@ -39,7 +39,7 @@ pub enum Reason {
     TypeInvalid,
 }
 
-const IMMUTABLE: &str = "field is immutable";
+pub(crate) const IMMUTABLE: &str = "field is immutable";
 
 impl FieldError {
     /// An error of any class, which shows no value.
@@ -123,7 +123,7 @@ impl FieldError {
     }
 
     pub(crate) fn is_immutable(&self) -> bool {
-        self.detail == IMMUTABLE
+        self.detail.starts_with(IMMUTABLE)
     }
 }
 

@@ -6,6 +6,7 @@ use std::ops::RangeInclusive;
 
 use serde_json::Value;
 
+use crate::error::IMMUTABLE;
 use crate::syntax::Syntax;
 use crate::{FieldError, FieldPath, Quantity, Reason, json};
 
@@ -56,6 +57,16 @@ pub(crate) fn validate_against(
 /// Collects the warnings that `rules` gives on `value`, which lies at `path`.
 pub(crate) fn warnings(value: &Value, path: &FieldPath, rules: impl Fn(&Field<'_>)) -> Vec<String> {
     run(value, path, Vec::new(), &rules).warnings
+}
+
+/// What `reader` finds in `value`. Anything that it reports is lost.
+pub(crate) fn read<T>(value: &Value, reader: impl FnOnce(&Field<'_>) -> T) -> T {
+    reader(&Field {
+        value,
+        path: FieldPath::root(),
+        ratchet: None,
+        findings: &RefCell::default(),
+    })
 }
 
 fn run(
@@ -285,6 +296,11 @@ impl Field<'_> {
     pub(crate) fn immutable(&self) {
         self.push(FieldError::immutable(self.path.clone()));
     }
+
+    /// Reports a change that only a new object could have, where the server calls it forbidden.
+    pub(crate) fn frozen(&self, condition: &str) {
+        self.forbidden(format!("{IMMUTABLE} {condition}"));
+    }
 }
 
 /// Common rules. All but those that `require` let an absent field pass.
@@ -346,6 +362,12 @@ impl Field<'_> {
     pub(crate) fn not_negative(&self) {
         if self.int() < 0 {
             self.invalid("must not be negative");
+        }
+    }
+
+    pub(crate) fn not_above(&self, other: &Self) {
+        if self.int() > other.int() {
+            self.invalid(format!("must not exceed {}", other.path));
         }
     }
 

@@ -36,6 +36,22 @@ pub(crate) fn for_each_mut(value: &mut Value, path: &[&str], visit: &mut dyn FnM
     }
 }
 
+/// Removes the field at a dotted `path`, from every item of the lists on the way.
+pub(crate) fn remove_all(object: &mut Value, path: &str) {
+    if let [parents @ .., name] = &path.split('.').collect::<Vec<_>>()[..] {
+        for_each_mut(object, parents, &mut |parent| drop(remove(parent, &[name])));
+    }
+}
+
+/// Whether there is a field at a dotted `path`, in any item of the lists on the way.
+pub(crate) fn has_any(value: &Value, path: &str) -> bool {
+    match (value, path.split_once('.')) {
+        (Value::Array(items), _) => items.iter().any(|item| has_any(item, path)),
+        (_, Some((name, rest))) => has_any(&value[name], rest),
+        (_, None) => !value[path].is_null(),
+    }
+}
+
 /// Sets a field, making whatever is on the way into an object.
 pub(crate) fn set(object: &mut Value, path: &[&str], value: impl Into<Value>) {
     *path.iter().fold(object, |parent, name| {

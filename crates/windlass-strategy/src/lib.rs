@@ -5,7 +5,8 @@
 //! would be stored or a [`Rejection`] with the server's field paths and reasons. [`effect`] says
 //! what an update amounts to, and [`differences`] where two objects differ in meaning.
 //!
-//! - The rules are those of Kubernetes 1.34 with its default feature gates.
+//! - The rules are those of Kubernetes 1.34 with its default feature gates. Those of built-in
+//!   kinds are behind the default feature `built-in`.
 //! - Everything is synchronous and pure: time and randomness come from the [`Request`].
 //! - A field that 1.34 does not have is kept, counts as a change and is never a reason to refuse.
 //! - No input causes a panic. A value of the wrong type is a [`FieldError`].
@@ -37,9 +38,14 @@
 //! assert!(matches!(effect(&quorums, quorum(4), &stored), Effect::Refused(_)));
 //! # Ok::<(), windlass_strategy::Rejection>(())
 //! ```
+#![cfg_attr(
+    not(feature = "built-in"),
+    expect(dead_code, reason = "the built-in kinds use most of the shared rules")
+)]
 
+#[cfg(feature = "built-in")]
+mod built_in;
 mod custom_resource;
-mod daemon_set;
 mod effect;
 mod error;
 mod field;
@@ -47,21 +53,25 @@ mod json;
 mod metadata;
 mod path;
 mod pipeline;
+#[cfg(feature = "built-in")]
 mod pod_template;
 mod quantity;
 mod rejection;
 mod request;
 mod schema;
+#[cfg(feature = "built-in")]
 mod selector;
 mod strategy;
 mod syntax;
 
+#[cfg(feature = "built-in")]
+pub use built_in::{BuiltIn, DaemonSet};
 pub use custom_resource::CustomResource;
-pub use daemon_set::DaemonSet;
 pub use effect::{Effect, differences, effect};
 pub use error::{FieldError, Reason};
 pub use path::{FieldPath, Segment};
 pub use pipeline::{Accepted, DeleteOptions, Outcome, create, delete, update, update_status};
+#[cfg(feature = "built-in")]
 pub use pod_template::{FeatureGate, PodTemplate};
 pub use quantity::{Quantity, QuantityError};
 pub use rejection::Rejection;
@@ -69,8 +79,15 @@ pub use request::Request;
 pub use strategy::{GarbageCollection, StatusStrategy, Strategy};
 pub use windlass_object::Propagation;
 
-/// The strategy of a built-in kind, with the default feature gates. Only DaemonSet has one.
+/// The strategy of a built-in kind, with the default feature gates.
+///
+/// It is `None` for a kind that is not modelled, and for every kind without the feature `built-in`.
 pub fn built_in(gvk: &windlass_object::Gvk) -> Option<&'static dyn Strategy> {
-    static DAEMON_SET: std::sync::LazyLock<DaemonSet> = std::sync::LazyLock::new(DaemonSet::new);
-    (*gvk == DAEMON_SET.gvk()).then_some(&*DAEMON_SET)
+    #[cfg(feature = "built-in")]
+    if let Some(strategy) = BuiltIn::find(gvk) {
+        // Pruning takes its propagation from here, and must not orphan the Pods of a Job.
+        return (!matches!(gvk.kind(), "Job" | "CronJob" | "Pod")).then_some(strategy);
+    }
+    let _ = gvk;
+    None
 }

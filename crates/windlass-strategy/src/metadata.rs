@@ -20,6 +20,8 @@ pub(crate) struct Naming(Syntax, Syntax);
 /// What any kind needs, to have a URL.
 pub(crate) const ANY_NAME: Naming = Naming(syntax::PATH_SEGMENT, syntax::PATH_SEGMENT_PREFIX);
 pub(crate) const DNS_NAME: Naming = Naming(syntax::DNS_SUBDOMAIN, syntax::DNS_SUBDOMAIN_PREFIX);
+pub(crate) const LABEL_NAME: Naming = Naming(syntax::DNS_LABEL, syntax::DNS_LABEL_PREFIX);
+pub(crate) const SERVICE_NAME: Naming = Naming(syntax::SERVICE_NAME, syntax::SERVICE_NAME_PREFIX);
 
 pub(crate) fn validate(metadata: &Field<'_>, scope: Scope, Naming(name, prefix): Naming) {
     if let Some(generate_name) = metadata.find("generateName") {

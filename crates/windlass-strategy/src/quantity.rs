@@ -79,6 +79,16 @@ impl Quantity {
         if self.negative { -size } else { size }
     }
 
+    /// Another value, given in billionths, in the notation of this one.
+    pub(crate) fn with_nanos(&self, nanos: i128) -> Self {
+        Self::new(
+            nanos < 0,
+            &nanos.unsigned_abs().to_string(),
+            NANO,
+            self.notation,
+        )
+    }
+
     pub(crate) fn is_whole(&self) -> bool {
         self.exponent >= 0
     }

@@ -42,6 +42,19 @@ pub trait Strategy: Send + Sync {
             .collect()
     }
 
+    /// Completes a create or an update before the other hooks see it, and gives warnings. It is
+    /// where a Service gets its IP families. A webhook does not run it.
+    ///
+    /// # Errors
+    /// The fields at fault. The pipelines answer 422, and check nothing more.
+    fn begin(
+        &self,
+        _object: &mut Value,
+        _old: Option<&Value>,
+    ) -> Result<Vec<String>, Vec<FieldError>> {
+        Ok(Vec::new())
+    }
+
     /// Clears what a client may not set on create. The default removes the
     /// [reset fields](Self::reset_fields) and sets the generation to 1.
     fn prepare_for_create(&self, _request: &Request, object: &mut Value) {
@@ -109,6 +122,12 @@ pub trait Strategy: Send + Sync {
     /// What happens to dependents when a delete does not say.
     fn garbage_collection(&self) -> GarbageCollection {
         GarbageCollection::DeleteDependents
+    }
+
+    /// The seconds that a deleted object is given to end, when the delete asks for `requested`.
+    /// It is `None` for every kind but Pod.
+    fn grace_period(&self, _stored: &Value, _requested: Option<i64>) -> Option<i64> {
+        None
     }
 
     /// The fields in which two objects differ in meaning. The default compares the JSON.

@@ -30,16 +30,24 @@ pub(crate) const DNS_SUBDOMAIN: Syntax = Syntax(
     "must be an RFC 1123 subdomain: at most 253 lower-case letters, digits and inner '-' or '.'",
 );
 
-/// A `generateName`. The server reads a final dash, and the character before it, as one letter.
 pub(crate) const DNS_SUBDOMAIN_PREFIX: Syntax = Syntax(
-    |text| match text
-        .strip_suffix('-')
-        .and_then(|stem| stem.get(..stem.len().checked_sub(1)?))
-    {
-        Some(stem) => DNS_SUBDOMAIN.allows(&format!("{stem}a")),
-        None => DNS_SUBDOMAIN.allows(text),
-    },
+    |text| starts(DNS_SUBDOMAIN, text),
     "must start an RFC 1123 subdomain: lower-case letters, digits, '-' and '.'",
+);
+
+pub(crate) const DNS_LABEL_PREFIX: Syntax = Syntax(
+    |text| starts(DNS_LABEL, text),
+    "must start an RFC 1123 label: lower-case letters, digits and '-'",
+);
+
+pub(crate) const SERVICE_NAME: Syntax = Syntax(
+    |text| DNS_LABEL.allows(text) && text.starts_with(|c: char| c.is_ascii_lowercase()),
+    "must be an RFC 1035 label: a lower-case letter, then at most 62 more, digits and inner '-'",
+);
+
+pub(crate) const SERVICE_NAME_PREFIX: Syntax = Syntax(
+    |text| starts(SERVICE_NAME, text),
+    "must start an RFC 1035 label: a lower-case letter, then more, digits and '-'",
 );
 
 pub(crate) const PATH_SEGMENT: Syntax = Syntax(
@@ -86,7 +94,7 @@ pub(crate) const VARIABLE_NAME: Syntax = Syntax(
 /// A key of a ConfigMap or a Secret.
 pub(crate) const DATA_KEY: Syntax = Syntax(
     |text| {
-        text.len() <= 253
+        (1..=253).contains(&text.len())
             && text != "."
             && !text.starts_with("..")
             && text
@@ -130,6 +138,17 @@ pub(crate) const FILE_IN_VOLUME: Syntax = Syntax(
     |text| DESCENDING_PATH.allows(text) && !text.starts_with(".."),
     "must be a relative path that neither contains the step '..' nor starts with '..'",
 );
+
+/// Tests a `generateName`. The server reads a final dash, and the character before it, as one letter.
+fn starts(name: Syntax, prefix: &str) -> bool {
+    match prefix
+        .strip_suffix('-')
+        .and_then(|stem| stem.get(..stem.len().checked_sub(1)?))
+    {
+        Some(stem) => name.allows(&format!("{stem}a")),
+        None => name.allows(prefix),
+    }
+}
 
 pub(crate) fn is_dns_word(text: &str) -> bool {
     is_word(text, "-")

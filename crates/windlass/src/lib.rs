@@ -39,7 +39,8 @@
 //!
 //! # Features
 //!
-//! `metrics`, `schemars` and `webhook` are on by default. The application picks its Kubernetes
+//! `built-in` (the offline rules of Kubernetes' own kinds), `metrics`, `schemars` and `webhook` are
+//! on by default. The application picks its Kubernetes
 //! version with a feature of `k8s-openapi`, and its TLS stack with features of `kube`.
 
 mod address;

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{Accepted, Outcome, receive, reject, require_valid, resource_version};
+use super::{Accepted, Outcome, begin, receive, reject, require_valid, resource_version};
 use crate::rejection::Class;
 use crate::{FieldError, Rejection, Request, Strategy, field, json, metadata, schema};
 
@@ -52,6 +52,7 @@ pub(super) fn store_new(
         json::fill(&mut object, &["metadata", "name"], name);
     }
 
+    warnings.extend(begin(strategy, &mut object, None)?);
     strategy.prepare_for_create(request, &mut object);
     require_valid(strategy, &object, strategy.validate(request, &object))?;
     let errors = field::validate(&object["metadata"], "metadata".into(), |field| {

@@ -1,5 +1,6 @@
 //! `DELETE`.
 
+use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 use windlass_object::Propagation;
 
@@ -7,9 +8,10 @@ use super::{Accepted, Outcome, decode_copy, precondition, require_valid};
 use crate::metadata::{self, FOREGROUND, ORPHAN};
 use crate::{FieldError, Reason, Rejection, Request, Strategy, json, schema};
 
-/// What the server does with a delete of `stored`, for a kind without a grace period.
+/// What the server does with a delete of `stored`.
 ///
-/// The [`Outcome`] is `Deleted`, unless finalizers keep the object as a terminating one.
+/// The [`Outcome`] is `Deleted`, unless finalizers or a grace period keep the object as a
+/// terminating one.
 ///
 /// # Errors
 /// A failed precondition, or options that contradict each other.
@@ -36,33 +38,79 @@ pub fn delete(
         options.resource_version.as_deref(),
     )?;
 
-    let finalizers = finalizers_after(strategy, &old["metadata"], options);
     let mut object = old.clone();
-    let outcome = if finalizers.is_empty() {
-        Outcome::Deleted
-    } else {
-        json::set(&mut object, &["metadata", "finalizers"], finalizers);
+    if let Some((deadline, grace)) = deadline(strategy, request, &old, options) {
+        let finalizers = finalizers_after(strategy, &old["metadata"], options);
+        if finalizers.is_empty() && grace == 0 {
+            return Ok(Accepted {
+                object,
+                warnings: Vec::new(),
+                outcome: Outcome::Deleted,
+            });
+        }
+        json::remove(&mut object, &["metadata", "finalizers"]);
+        if !finalizers.is_empty() {
+            json::set(&mut object, &["metadata", "finalizers"], finalizers);
+        }
         if old["metadata"]["deletionTimestamp"].is_null()
             && !old["metadata"]["generation"].is_null()
         {
             metadata::advance_generation(&mut object, &old);
         }
-        json::fill(
+        json::set(
             &mut object,
             &["metadata", "deletionTimestamp"],
-            schema::format_time(request.timestamp()),
+            schema::format_time(deadline),
         );
-        json::set(&mut object, &["metadata", "deletionGracePeriodSeconds"], 0);
-        if object == old {
-            Outcome::Unchanged
-        } else {
-            Outcome::Updated
-        }
+        json::set(
+            &mut object,
+            &["metadata", "deletionGracePeriodSeconds"],
+            grace,
+        );
+    }
+    let outcome = if object == old {
+        Outcome::Unchanged
+    } else {
+        Outcome::Updated
     };
     Ok(Accepted {
         object,
         warnings: Vec::new(),
         outcome,
+    })
+}
+
+/// When the object is to be gone, and the grace period that ends then. A grace period that has
+/// begun can only be shortened: for any other delete of that object, this is `None`.
+fn deadline(
+    strategy: &dyn Strategy,
+    request: &Request,
+    old: &Value,
+    options: &DeleteOptions,
+) -> Option<(Timestamp, i64)> {
+    let now = request.timestamp();
+    let after = |time: Timestamp, seconds| {
+        time.saturating_add(SignedDuration::from_secs(seconds))
+            .unwrap_or(time)
+    };
+    let requested = options
+        .grace_period
+        .map(|seconds| if seconds < 0 { 1 } else { seconds });
+    let grace = strategy.grace_period(old, requested);
+    let Some(due) = schema::parse_time(json::text(&old["metadata"]["deletionTimestamp"])) else {
+        let grace = grace.unwrap_or_default();
+        return Some((after(now, grace), grace));
+    };
+    let running = old["metadata"]["deletionGracePeriodSeconds"]
+        .as_i64()
+        .unwrap_or_default();
+    if grace.is_none() || running <= 0 {
+        return Some((due, 0));
+    }
+    let shorter = requested.filter(|seconds| *seconds < running)?;
+    Some(match after(due, shorter - running) {
+        due if due < now => (now, shorter.min(1)),
+        due => (due, shorter),
     })
 }
 
@@ -99,6 +147,7 @@ fn finalizers_after<'a>(
 pub struct DeleteOptions {
     propagation: Option<Propagation>,
     orphan_dependents: Option<bool>,
+    grace_period: Option<i64>,
     uid: Option<String>,
     resource_version: Option<String>,
 }
@@ -123,6 +172,15 @@ impl DeleteOptions {
     pub fn orphan_dependents(self, orphan: bool) -> Self {
         Self {
             orphan_dependents: Some(orphan),
+            ..self
+        }
+    }
+
+    /// Sets `gracePeriodSeconds`, which only a Pod heeds.
+    #[must_use]
+    pub fn grace_period(self, seconds: i64) -> Self {
+        Self {
+            grace_period: Some(seconds),
             ..self
         }
     }

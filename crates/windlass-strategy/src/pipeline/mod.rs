@@ -33,8 +33,8 @@ pub enum Outcome {
     Created,
     /// The object changes. After a delete, it stays until its finalizers are gone.
     Updated,
-    /// Nothing changes. Unless the managed fields do, the resource version stays and no watch sees
-    /// an event.
+    /// Nothing changes. The resource version stays and no watch sees an event, unless the managed
+    /// fields change or the server stores a default for the first time.
     Unchanged,
     /// The object is removed, by a delete or by the update that drops its last finalizer.
     Deleted,
@@ -150,6 +150,16 @@ fn precondition(
         }
         _ => Ok(()),
     }
+}
+
+fn begin(
+    strategy: &dyn Strategy,
+    object: &mut Value,
+    old: Option<&Value>,
+) -> Result<Vec<String>, Rejection> {
+    strategy
+        .begin(object, old)
+        .map_err(|errors| reject(Class::Invalid, strategy, object, errors))
 }
 
 fn require_valid(

@@ -4,8 +4,8 @@ use serde_json::Value;
 
 use super::create::store_new;
 use super::{
-    Accepted, Outcome, decode_copy, precondition, receive, reject, require_match, require_valid,
-    resource_version,
+    Accepted, Outcome, begin, decode_copy, precondition, receive, reject, require_match,
+    require_valid, resource_version,
 };
 use crate::rejection::Class;
 use crate::{
@@ -79,7 +79,10 @@ fn replace(
     json::copy(&mut object, old, &["metadata", "generation"]);
     match status {
         Some(status) => status.prepare_for_update(request, &mut object, old),
-        None => strategy.prepare_for_update(request, &mut object, old),
+        None => {
+            warnings.extend(begin(strategy, &mut object, Some(old))?);
+            strategy.prepare_for_update(request, &mut object, old);
+        }
     }
     restore_system_fields(&mut object, old);
 

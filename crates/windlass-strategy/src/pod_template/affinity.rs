@@ -6,9 +6,9 @@ use std::ops::RangeInclusive;
 use crate::field::{Field, Ratchet};
 use crate::{selector, syntax};
 
-pub(super) const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
-pub(super) const PREFERRED: &str = "preferredDuringSchedulingIgnoredDuringExecution";
-const POD_AFFINITIES: &[&str] = &["podAffinity", "podAntiAffinity"];
+pub(crate) const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
+pub(crate) const PREFERRED: &str = "preferredDuringSchedulingIgnoredDuringExecution";
+pub(crate) const POD_AFFINITIES: &[&str] = &["podAffinity", "podAntiAffinity"];
 const WEIGHTS: RangeInclusive<i64> = 1..=100;
 
 pub(super) fn validate(affinity: &Field<'_>) {

@@ -12,16 +12,16 @@ use crate::{FieldPath, syntax};
 
 pub(super) const POD_SECCOMP: &str = "seccomp.security.alpha.kubernetes.io/pod";
 pub(super) const CONTAINER_SECCOMP: &str = "container.seccomp.security.alpha.kubernetes.io/";
-pub(super) const CONTAINER_APP_ARMOR: &str = "container.apparmor.security.beta.kubernetes.io/";
-const MIRROR: &str = "kubernetes.io/config.mirror";
+pub(crate) const CONTAINER_APP_ARMOR: &str = "container.apparmor.security.beta.kubernetes.io/";
+pub(crate) const MIRROR: &str = "kubernetes.io/config.mirror";
 const TOLERATIONS_KEY: &str = "scheduler.alpha.kubernetes.io/tolerations";
 const DELETION_COST: &str = "controller.kubernetes.io/pod-deletion-cost";
 
-const LOCALHOST: &str = "localhost/";
+pub(crate) const LOCALHOST: &str = "localhost/";
 const SECCOMP_DEFAULTS: &[&str] = &["runtime/default", "docker/default"];
 const APP_ARMOR_DEFAULTS: &[&str] = &["runtime/default"];
 
-pub(super) fn validate(annotations: &Field<'_>, spec: &Field<'_>, gates: Gates) {
+pub(crate) fn validate(annotations: &Field<'_>, spec: &Field<'_>, gates: Gates) {
     let containers: HashSet<_> = all_containers(spec)
         .map(|container| container.text_of("name"))
         .collect();
@@ -52,7 +52,6 @@ pub(super) fn validate(annotations: &Field<'_>, spec: &Field<'_>, gates: Gates) 
             }
         }
     }
-    validate_agreement_with_fields(annotations.value(), spec);
 }
 
 fn validate_tolerations(annotations: &Field<'_>, annotation: &Field<'_>) {
@@ -92,7 +91,7 @@ fn validate_seccomp(profile: &Field<'_>) {
     }
 }
 
-fn validate_agreement_with_fields(annotations: &Value, spec: &Field<'_>) {
+pub(crate) fn validate_agreement_with_fields(annotations: &Value, spec: &Field<'_>) {
     let pod = spec.get("securityContext");
     validate_agreement(
         &annotations[POD_SECCOMP],

@@ -48,7 +48,7 @@ fn validate_metadata(field: &Field<'_>) {
     }
 }
 
-fn validate_spec(spec: &Field<'_>) {
+pub(crate) fn validate_spec(spec: &Field<'_>) {
     let modes = spec.get("accessModes");
     modes.require();
     modes

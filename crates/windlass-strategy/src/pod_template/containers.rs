@@ -51,7 +51,6 @@ pub(super) fn validate(pod: &Pod<'_>) {
             }
             validate_ephemeral(&container, &targets);
         }
-        ephemeral.forbidden("a template cannot have ephemeral containers");
     }
 }
 
@@ -80,7 +79,7 @@ fn validate_init(container: &Field<'_>, pod: &Pod<'_>) {
     }
 }
 
-pub(super) fn is_sidecar(init_container: &Field<'_>) -> bool {
+pub(crate) fn is_sidecar(init_container: &Field<'_>) -> bool {
     init_container.text_of("restartPolicy") == "Always"
 }
 

@@ -136,20 +136,22 @@ impl FeatureGate {
 
 /// One bit for each gate that is not at its default.
 #[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Gates(u32);
+pub(crate) struct Gates(u32);
 
 impl Gates {
-    pub(super) fn set(&mut self, gate: FeatureGate, enabled: bool) {
+    pub(crate) const DEFAULT: Self = Self(0);
+
+    pub(crate) fn set(&mut self, gate: FeatureGate, enabled: bool) {
         if self.is_on(gate) != enabled {
             self.0 ^= 1 << gate as u32;
         }
     }
 
-    pub(super) fn is_on(self, gate: FeatureGate) -> bool {
+    pub(crate) fn is_on(self, gate: FeatureGate) -> bool {
         gate.is_on_by_default() != (self.0 & (1 << gate as u32) != 0)
     }
 
-    pub(super) fn drop_disabled_fields(self, spec: &mut Value, old_spec: Option<&Value>) {
+    pub(crate) fn drop_disabled_fields(self, spec: &mut Value, old_spec: Option<&Value>) {
         let mut old_spec = old_spec.cloned().unwrap_or_default();
         for gate in FeatureGate::ALL.iter().filter(|gate| !self.is_on(**gate)) {
             if !gate.strip(&mut old_spec) {

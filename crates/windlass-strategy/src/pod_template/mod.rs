@@ -1,23 +1,23 @@
 //! The rules of a pod template, which every workload kind shares.
 
-mod affinity;
-mod annotations;
-mod claim_template;
-mod containers;
+pub(crate) mod affinity;
+pub(crate) mod annotations;
+pub(crate) mod claim_template;
+pub(crate) mod containers;
 mod downward_api;
 mod env;
 mod gates;
 mod handlers;
 mod mounts;
-mod network;
+pub(crate) mod network;
 mod overlaps;
 mod projected;
-mod resources;
-mod scheduling;
+pub(crate) mod resources;
+pub(crate) mod scheduling;
 mod security;
 mod storage_drivers;
 mod volumes;
-mod warnings;
+pub(crate) mod warnings;
 mod windows;
 
 use std::collections::HashSet;
@@ -25,13 +25,14 @@ use std::collections::HashSet;
 use serde_json::Value;
 
 pub use gates::FeatureGate;
+pub(crate) use gates::Gates;
 
-use self::gates::Gates;
 use crate::field::{self, Field};
 use crate::schema::pod::POD_TEMPLATE;
 use crate::{FieldError, FieldPath, metadata, syntax};
 
-const CONTAINER_LISTS: [&str; 3] = ["initContainers", "containers", "ephemeralContainers"];
+pub(crate) const CONTAINER_LISTS: [&str; 3] =
+    ["initContainers", "containers", "ephemeralContainers"];
 
 /// The rules of a pod template, for the [`Strategy`](crate::Strategy) of any kind that holds one.
 ///
@@ -91,7 +92,9 @@ impl PodTemplate {
     pub fn validate(&self, object: &Value, old: Option<&Value>) -> Vec<FieldError> {
         let old = old.and_then(|old| self.find(old));
         let check = |template| {
-            field::validate_against(template, old, &self.path, |field| self.check(field))
+            field::validate_against(template, old, &self.path, |field| {
+                validate_template(field, self.gates)
+            })
         };
         self.find(object).map(check).unwrap_or_default()
     }
@@ -111,46 +114,62 @@ impl PodTemplate {
     fn find<'a>(&self, object: &'a Value) -> Option<&'a Value> {
         self.path.get(object).filter(|template| !template.is_null())
     }
+}
 
-    pub(crate) fn check(&self, template: &Field<'_>) {
-        // The server leaves `metadata` out of these paths.
-        let in_metadata = |name| template.get("metadata").get(name).at(&template.get(name));
-        let (spec, annotations) = (template.get("spec"), in_metadata("annotations"));
-        metadata::validate_labels(&in_metadata("labels"));
-        metadata::validate_annotations(&annotations);
-        annotations::validate(&annotations, &spec, self.gates);
-
-        let pod = Pod {
-            volumes: volumes::validate(&spec),
-            claims: resources::validate_pod_claims(&spec),
-            spec,
-        };
-        containers::validate(&pod);
-        env::validate_file_volumes(&pod.spec);
-        resources::validate_pod(&pod, self.gates);
-        pod.spec
-            .get("restartPolicy")
-            .one_of(&["Always", "OnFailure", "Never"]);
-        pod.spec
-            .get("activeDeadlineSeconds")
-            .within(1..=i32::MAX.into());
-        for name in pod.spec.find_all(&[
-            "serviceAccountName",
-            "nodeName",
-            "priorityClassName",
-            "runtimeClassName",
-        ]) {
-            name.matches(syntax::DNS_SUBDOMAIN);
-        }
-        for gate in pod.spec.each("readinessGates") {
-            gate.get("conditionType").matches(syntax::QUALIFIED_NAME);
-        }
-        network::validate(&pod.spec, self.gates);
-        scheduling::validate(&pod.spec, self.gates);
-        affinity::validate(&pod.spec.get("affinity"));
-        security::validate_pod(&pod.spec, self.gates);
-        windows::validate_pod(&pod.spec);
+pub(crate) fn validate_template(template: &Field<'_>, gates: Gates) {
+    validate_metadata(template, gates);
+    let spec = template.get("spec");
+    annotations::validate_agreement_with_fields(
+        &template.value()["metadata"]["annotations"],
+        &spec,
+    );
+    validate_spec(&spec, gates);
+    if let Some(ephemeral) = spec.find("ephemeralContainers") {
+        ephemeral.forbidden("a template cannot have ephemeral containers");
     }
+}
+
+pub(crate) fn validate_metadata(template: &Field<'_>, gates: Gates) {
+    // The server leaves `metadata` out of these paths.
+    let in_metadata = |name| template.get("metadata").get(name).at(&template.get(name));
+    let annotations = in_metadata("annotations");
+    metadata::validate_labels(&in_metadata("labels"));
+    metadata::validate_annotations(&annotations);
+    annotations::validate(&annotations, &template.get("spec"), gates);
+}
+
+/// The rules that hold for the spec of a template and of a Pod alike.
+pub(crate) fn validate_spec(spec: &Field<'_>, gates: Gates) {
+    let pod = Pod {
+        volumes: volumes::validate(spec),
+        claims: resources::validate_pod_claims(spec),
+        spec: spec.clone(),
+    };
+    containers::validate(&pod);
+    env::validate_file_volumes(&pod.spec);
+    resources::validate_pod(&pod, gates);
+    pod.spec
+        .get("restartPolicy")
+        .one_of(&["Always", "OnFailure", "Never"]);
+    pod.spec
+        .get("activeDeadlineSeconds")
+        .within(1..=i32::MAX.into());
+    for name in pod.spec.find_all(&[
+        "serviceAccountName",
+        "nodeName",
+        "priorityClassName",
+        "runtimeClassName",
+    ]) {
+        name.matches(syntax::DNS_SUBDOMAIN);
+    }
+    for gate in pod.spec.each("readinessGates") {
+        gate.get("conditionType").matches(syntax::QUALIFIED_NAME);
+    }
+    network::validate(&pod.spec, gates);
+    scheduling::validate(&pod.spec, gates);
+    affinity::validate(&pod.spec.get("affinity"));
+    security::validate_pod(&pod.spec, gates);
+    windows::validate_pod(&pod.spec);
 }
 
 /// What the rules of a container need to know of its Pod.
@@ -160,7 +179,7 @@ struct Pod<'a> {
     claims: HashSet<&'a str>,
 }
 
-fn all_containers<'a>(spec: &Field<'a>) -> impl Iterator<Item = Field<'a>> + use<'a> {
+pub(crate) fn all_containers<'a>(spec: &Field<'a>) -> impl Iterator<Item = Field<'a>> + use<'a> {
     CONTAINER_LISTS
         .map(|list| spec.each(list))
         .into_iter()

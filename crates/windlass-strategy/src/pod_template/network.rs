@@ -8,7 +8,7 @@ use super::gates::{FeatureGate, Gates};
 use crate::field::Field;
 use crate::syntax;
 
-const PORTS: RangeInclusive<i64> = 1..=65535;
+pub(crate) const PORTS: RangeInclusive<i64> = 1..=65535;
 const MAX_NAMESERVERS: usize = 3;
 const MAX_SEARCHES: usize = 32;
 const MAX_SEARCH_BYTES: usize = 2048;
@@ -109,7 +109,7 @@ pub(super) fn validate_host_ports<'a>(containers: impl IntoIterator<Item = Field
 }
 
 /// Checks a port that is given by number or by name.
-pub(super) fn validate_port_reference(port: &Field<'_>) {
+pub(crate) fn validate_port_reference(port: &Field<'_>) {
     if port.value().is_string() {
         port.matches(syntax::PORT_NAME);
     } else {
@@ -117,7 +117,7 @@ pub(super) fn validate_port_reference(port: &Field<'_>) {
     }
 }
 
-fn validate_address(field: &Field<'_>, gates: Gates) {
+pub(crate) fn validate_address(field: &Field<'_>, gates: Gates) {
     match parse_address(field.text()) {
         None => field.invalid("must be an IP address"),
         Some(address)
@@ -131,7 +131,7 @@ fn validate_address(field: &Field<'_>, gates: Gates) {
 }
 
 /// Reads an address as the server does: leading zeros mean nothing, and IPv4 in IPv6 is IPv4.
-pub(super) fn parse_address(text: &str) -> Option<IpAddr> {
+pub(crate) fn parse_address(text: &str) -> Option<IpAddr> {
     let without_zeros = |mut group: &'_ str| {
         while let Some(rest) = group
             .strip_prefix('0')
@@ -149,4 +149,15 @@ pub(super) fn parse_address(text: &str) -> Option<IpAddr> {
         .parse()
         .ok()
         .map(|address: IpAddr| address.to_canonical())
+}
+
+pub(crate) fn warn_of_address(field: &Field<'_>) {
+    if let Some(address) =
+        parse_address(field.text()).filter(|address| address.to_string() != field.text())
+    {
+        field.warn(format!(
+            "{:?} is not the standard form of {address}",
+            field.text()
+        ));
+    }
 }

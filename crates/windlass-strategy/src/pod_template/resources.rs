@@ -11,7 +11,7 @@ use crate::field::{Field, Ratchet};
 use crate::schema::pod::RESOURCE_CLAIM;
 use crate::{Quantity, syntax};
 
-const HUGE_PAGES: &str = "hugepages-";
+pub(crate) const HUGE_PAGES: &str = "hugepages-";
 const CONTAINER_RESOURCES: &[&str] = &["cpu", "memory", "ephemeral-storage"];
 /// Resources that only quotas count. These and the sizes below are names, though not a Pod's.
 const COUNTED_OBJECTS: &[&str] = &[
@@ -211,7 +211,7 @@ fn validate_amount(name: &str, amount: &Field<'_>) {
     }
 }
 
-fn is_native(name: &str) -> bool {
+pub(crate) fn is_native(name: &str) -> bool {
     !name.contains('/') || name.contains("kubernetes.io/")
 }
 
@@ -283,7 +283,7 @@ fn validate_containers_fit(resources: &Field<'_>, spec: &Field<'_>) {
 
 /// The most that the containers ask for at once, in billionths. Each init container runs beside
 /// the sidecars before it, and the regular containers beside all sidecars.
-fn peak_usage<'a>(spec: &Field<'a>, list: &'static str) -> BTreeMap<&'a str, i128> {
+pub(crate) fn peak_usage<'a>(spec: &Field<'a>, list: &'static str) -> BTreeMap<&'a str, i128> {
     let amounts = |container: &Field<'a>| {
         let entries = container.get("resources").get(list).entries();
         entries.filter_map(|(name, amount)| Some((name, amount.quantity()?.nanos())))

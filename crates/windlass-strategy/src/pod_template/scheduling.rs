@@ -26,7 +26,7 @@ pub(super) fn validate(spec: &Field<'_>, gates: Gates) {
     }
 }
 
-pub(super) fn validate_tolerations(tolerations: &Field<'_>) {
+pub(crate) fn validate_tolerations(tolerations: &Field<'_>) {
     for toleration in tolerations.items() {
         let (operator, effect) = (toleration.get("operator"), toleration.get("effect"));
         toleration.get("key").matches(syntax::QUALIFIED_NAME);

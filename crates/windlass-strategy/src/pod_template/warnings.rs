@@ -54,10 +54,10 @@ const REMOVED_SOURCES: &[(&str, &str)] = &[
 
 const BYTE_RESOURCES: &[&str] = &["memory", "ephemeral-storage"];
 
-pub(super) fn warn(template: &Field<'_>) {
+pub(crate) fn warn(template: &Field<'_>) {
     let spec = template.get("spec");
     warn_of_placement(&spec);
-    warn_of_annotations(&template.get("metadata").get("annotations"), &spec);
+    warn_of_annotations(template);
     spec.each("volumes")
         .for_each(|volume| warn_of_volume(&volume));
     warn_of_repeats(&spec, "hostAliases", "ip");
@@ -81,15 +81,14 @@ pub(super) fn warn(template: &Field<'_>) {
         grace.warn("is negative, and will be taken as 1");
     }
     let aliases = spec.each("hostAliases").map(|alias| alias.get("ip"));
-    for field in spec.get("dnsConfig").each("nameservers").chain(aliases) {
-        if let Some(address) = network::parse_address(field.text())
-            .filter(|address| address.to_string() != field.text())
-        {
-            field.warn(format!(
-                "{:?} is not the standard form of {address}",
-                field.text()
-            ));
-        }
+    for address in spec.get("dnsConfig").each("nameservers").chain(aliases) {
+        network::warn_of_address(&address);
+    }
+}
+
+pub(crate) fn warn_of_claim(spec: &Field<'_>) {
+    for amounts in spec.get("resources").find_all(&["requests", "limits"]) {
+        warn_of_fractions(&amounts, &["storage"]);
     }
 }
 
@@ -138,7 +137,12 @@ fn warn_of_node_label(label: &str, place: &Field<'_>) {
     }
 }
 
-fn warn_of_annotations(annotations: &Field<'_>, spec: &Field<'_>) {
+fn warn_of_annotations(template: &Field<'_>) {
+    let (annotations, spec) = (
+        template.get("metadata").get("annotations"),
+        &template.get("spec"),
+    );
+    let in_template = !template.path().segments().is_empty();
     let warn_if_set = |key: &str, state: &str, field: &str| {
         if annotations.has(key) {
             annotations
@@ -162,7 +166,8 @@ fn warn_of_annotations(annotations: &Field<'_>, spec: &Field<'_>) {
                 "seccompProfile",
             );
         }
-        if !context.has("appArmorProfile") && !pod.has("appArmorProfile") {
+        // A Pod is warned when the annotation is copied to its field.
+        if in_template && !context.has("appArmorProfile") && !pod.has("appArmorProfile") {
             warn_if_set(
                 &format!("{CONTAINER_APP_ARMOR}{name}"),
                 "is deprecated",
@@ -190,9 +195,7 @@ fn warn_of_volume(volume: &Field<'_>) {
         .get("ephemeral")
         .get("volumeClaimTemplate")
         .get("spec");
-    for amounts in claim.get("resources").find_all(&["requests", "limits"]) {
-        warn_of_fractions(&amounts, &["storage"]);
-    }
+    warn_of_claim(&claim);
     overlaps::warn(volume);
 }
 

@@ -91,7 +91,7 @@ static FILE_KEY_SELECTOR: Shape = Shape::new(&[
 ])
 .finished_by(fill_not_optional);
 
-static RESOURCES: Shape = Shape::new(&[
+pub(super) static RESOURCES: Shape = Shape::new(&[
     omit_zero("limits", Map(&Amount)),
     omit_zero("requests", Map(&Amount)),
     omit_zero("claims", List(&Struct(&CLAIM))),

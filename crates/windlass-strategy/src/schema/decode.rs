@@ -1,5 +1,7 @@
 //! Turns JSON as sent into JSON as stored: types checked, zeros dropped, defaults filled in.
 
+use base64::Engine;
+use base64::engine::{GeneralPurpose, GeneralPurposeConfig};
 use jiff::Timestamp;
 use serde_json::Value;
 
@@ -9,7 +11,24 @@ use crate::{FieldError, FieldPath, Quantity, Reason, json};
 /// The power of ten to which amounts of resources are rounded up.
 const MILLI: i64 = -3;
 
+/// As Go reads it: padded, but with any bits left over in the last character.
+pub(crate) const BASE64: GeneralPurpose = GeneralPurpose::new(
+    &base64::alphabet::STANDARD,
+    GeneralPurposeConfig::new().with_decode_allow_trailing_bits(true),
+);
+
 impl Shape {
+    /// Gives the struct `name` of `object` the value that it has when it is left out.
+    pub(crate) fn reset(&self, object: &mut Value, name: &str) {
+        if let Some(member) = self.member(name) {
+            let mut value = Value::Null;
+            member
+                .ty
+                .decode(&mut value, &FieldPath::root(), &mut Vec::new());
+            json::set(object, &[name], value);
+        }
+    }
+
     /// Normalizes `value`, which lies at `path`. Fields that the shape does not list stay as they are.
     pub(crate) fn decode(
         &'static self,
@@ -88,6 +107,12 @@ impl Type {
                 is_int32 || value.is_string(),
                 "a 32-bit integer or a string",
             ),
+            Self::Bytes => {
+                *value = BASE64
+                    .encode(parse_bytes(value).ok_or("must be base64")?)
+                    .into();
+                return Ok(());
+            }
             Self::Time => {
                 let time = parse_time(json::text(value)).ok_or("must be an RFC 3339 time")?;
                 *value = format_time(time).into();
@@ -113,7 +138,19 @@ impl Type {
     }
 }
 
-fn parse_time(text: &str) -> Option<Timestamp> {
+/// Go also reads bytes from a list of numbers, and skips line breaks in base64.
+fn parse_bytes(value: &Value) -> Option<Vec<u8>> {
+    match value {
+        Value::String(text) => BASE64.decode(text.replace(['\r', '\n'], "")).ok(),
+        Value::Array(items) => items
+            .iter()
+            .map(|item| item.as_u64()?.try_into().ok())
+            .collect(),
+        _ => None,
+    }
+}
+
+pub(crate) fn parse_time(text: &str) -> Option<Timestamp> {
     // jiff reads more of ISO 8601 than the server does, which wants the `T` and the seconds.
     let bytes = text.as_bytes();
     let strict = bytes.get(10) == Some(&b'T') && bytes.get(16) == Some(&b':');

@@ -51,3 +51,15 @@ pub(super) static REQUIREMENT: Shape = Shape::new(&[
 
 /// A reference to an object of the same namespace.
 pub(super) static LOCAL_REFERENCE: Shape = Shape::new(&[omit_zero("name", Text)]);
+
+/// What the conditions of most built-in kinds have.
+pub(super) static CONDITION: Shape = Shape::new(&[
+    always("type", Text),
+    always("status", Text),
+    optional("lastTransitionTime", Time),
+    omit_zero("reason", Text),
+    omit_zero("message", Text),
+]);
+
+pub(super) static PROBED_CONDITION: Shape =
+    Shape::new(&[optional("lastProbeTime", Time)]).extending(&CONDITION);

@@ -4,18 +4,37 @@
 //! and adds others. Each [`Member`] records which, so that a decoded object is the stored one.
 
 mod compare;
-pub(crate) mod container;
-pub(crate) mod daemon_set;
 mod decode;
-mod image;
 mod meta;
+
+#[cfg(feature = "built-in")]
+pub(crate) mod apps;
+#[cfg(feature = "built-in")]
+pub(crate) mod batch;
+#[cfg(feature = "built-in")]
+pub(crate) mod claim;
+#[cfg(feature = "built-in")]
+pub(crate) mod config;
+#[cfg(feature = "built-in")]
+pub(crate) mod container;
+#[cfg(feature = "built-in")]
+mod image;
+#[cfg(feature = "built-in")]
 pub(crate) mod pod;
+#[cfg(feature = "built-in")]
+pub(crate) mod pod_status;
+#[cfg(feature = "built-in")]
+pub(crate) mod service;
+#[cfg(feature = "built-in")]
 mod storage_drivers;
+#[cfg(feature = "built-in")]
 pub(crate) mod volume;
 
 use serde_json::Value;
 
-pub(crate) use decode::format_time;
+#[cfg(feature = "built-in")]
+pub(crate) use decode::BASE64;
+pub(crate) use decode::{format_time, parse_time};
 pub(crate) use meta::ANY_OBJECT;
 
 use crate::{FieldPath, json};
@@ -23,6 +42,8 @@ use crate::{FieldPath, json};
 #[derive(Clone, Copy)]
 pub(crate) enum Type {
     Text,
+    /// Base64.
+    Bytes,
     Bool,
     Int32,
     Int64,
@@ -64,6 +85,7 @@ enum Presence {
 enum Literal {
     Text(&'static str),
     Int(i64),
+    Bool(bool),
 }
 
 impl Shape {
@@ -100,6 +122,12 @@ impl Shape {
 
     fn member(&self, name: &str) -> Option<&Member> {
         self.members().find(|member| member.name == name)
+    }
+
+    /// Whether the struct `parent` has a field `name` in 1.34.
+    pub(crate) fn knows(&self, parent: &str, name: &str) -> bool {
+        let parent = self.member(parent).map(|member| member.ty);
+        matches!(parent, Some(Type::Struct(shape)) if shape.member(name).is_some())
     }
 
     /// Whether `value` holds a struct that 1.34 does not know. Where one of several structs must
@@ -151,6 +179,13 @@ impl Member {
         }
     }
 
+    const fn or_bool(self, flag: bool) -> Self {
+        Self {
+            default: Some(Literal::Bool(flag)),
+            ..self
+        }
+    }
+
     const fn or_int(self, number: i64) -> Self {
         Self {
             default: Some(Literal::Int(number)),
@@ -164,6 +199,7 @@ impl From<Literal> for Value {
         match literal {
             Literal::Text(text) => text.into(),
             Literal::Int(number) => number.into(),
+            Literal::Bool(flag) => flag.into(),
         }
     }
 }
@@ -171,7 +207,7 @@ impl From<Literal> for Value {
 impl Type {
     fn zero(self) -> Value {
         match self {
-            Self::Text => "".into(),
+            Self::Text | Self::Bytes => "".into(),
             Self::Bool => false.into(),
             Self::Int32 | Self::Int64 | Self::IntOrText => 0.into(),
             Self::Quantity | Self::Amount => "0".into(),

@@ -14,7 +14,7 @@ pub(crate) static POD_TEMPLATE: Shape = Shape::new(&[
     always("spec", Struct(&POD_SPEC)),
 ]);
 
-static POD_SPEC: Shape = Shape::new(&[
+pub(super) static POD_SPEC: Shape = Shape::new(&[
     omit_zero("volumes", List(&Struct(&VOLUME))),
     omit_zero("initContainers", List(&Struct(&CONTAINER))),
     omit_zero("containers", List(&Struct(&CONTAINER))),

@@ -111,7 +111,7 @@ static CLAIM_TEMPLATE: Shape = Shape::new(&[
     always("spec", Struct(&CLAIM_SPEC)),
 ]);
 
-static CLAIM_SPEC: Shape = Shape::new(&[
+pub(super) static CLAIM_SPEC: Shape = Shape::new(&[
     omit_zero("accessModes", List(&Text)),
     optional("selector", Struct(&LABEL_SELECTOR)),
     always("resources", Struct(&CLAIM_RESOURCES)),

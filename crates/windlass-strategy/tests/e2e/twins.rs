@@ -5,19 +5,22 @@ use std::collections::{BTreeMap, BTreeSet};
 use http::{Method, header};
 use kube::Client;
 use serde_json::{Value, json};
-use windlass_object::Scope;
+use windlass_object::{Gvk, Scope};
 use windlass_strategy::{
     DeleteOptions, FieldPath, Outcome, Propagation, Request, Strategy, create, delete, update,
     update_status,
 };
 use windlass_testenv::ControlPlane;
 
+use crate::unmodelled;
+
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Write {
     Create,
     Update,
     Status,
-    Delete(Option<Propagation>),
+    /// With its propagation and its grace period.
+    Delete(Option<Propagation>, Option<i64>),
 }
 
 pub(crate) struct Twins<'a> {
@@ -26,17 +29,21 @@ pub(crate) struct Twins<'a> {
     namespace: String,
     collection: String,
     codes: BTreeMap<u16, usize>,
+    skipped: usize,
     disagreements: Vec<String>,
 }
 
 impl<'a> Twins<'a> {
-    pub(crate) async fn new(
-        plane: &ControlPlane,
-        strategy: &'a dyn Strategy,
-        plural: &str,
-    ) -> Self {
+    pub(crate) async fn new(plane: &ControlPlane, strategy: &'a dyn Strategy) -> Self {
         let namespace = plane.namespace().await.unwrap();
-        let base = format!("/apis/{}", strategy.gvk().api_version());
+        let gvk = strategy.gvk();
+        let root = if gvk.group().is_empty() {
+            "api"
+        } else {
+            "apis"
+        };
+        let base = format!("/{root}/{}", gvk.api_version());
+        let plural = format!("{}s", gvk.kind().to_lowercase());
         Self {
             strategy,
             client: plane.client(),
@@ -46,6 +53,7 @@ impl<'a> Twins<'a> {
             },
             namespace,
             codes: BTreeMap::new(),
+            skipped: 0,
             disagreements: Vec::new(),
         }
     }
@@ -65,57 +73,73 @@ impl<'a> Twins<'a> {
                 .map(|path| FieldPath::from(path.trim_matches('"')).remove(&mut object))
                 .is_none()
         });
+        warnings.retain(|warning| !unmodelled::is_warning(warning));
+        if unmodelled::is_refusal(&reply) {
+            self.skipped += 1;
+            return None;
+        }
         *self.codes.entry(code).or_default() += 1;
         let accepted = code < 300;
-        let gone = match write {
-            Write::Create => false,
-            _ => {
-                accepted
-                    && self
-                        .exchange(Method::GET, &self.path(stored), &Value::Null)
-                        .await
-                        .0
-                        == 404
-            }
-        };
-        let version = |object: &Value| object["metadata"]["resourceVersion"].clone();
+        // The garbage collector is about to edit or remove such an object.
+        let mut finalizers = reply["metadata"]["finalizers"]
+            .as_array()
+            .into_iter()
+            .flatten();
+        let collected = finalizers.any(|name| name == "orphan")
+            && !reply["metadata"]["deletionTimestamp"].is_null();
+        let gone = accepted
+            && !collected
+            && !matches!(write, Write::Create)
+            && self
+                .exchange(Method::GET, &self.path(stored), &Value::Null)
+                .await
+                .0
+                == 404;
         let outcome = match write {
             Write::Create => Outcome::Created,
             _ if gone => Outcome::Deleted,
-            _ if version(&reply) == version(stored) => Outcome::Unchanged,
-            _ if only_managers_differ(&reply, stored) => Outcome::Unchanged,
+            _ if same_content(&reply, stored) => Outcome::Unchanged,
             _ => Outcome::Updated,
         };
-        let real = match accepted {
+        let mut real = match accepted {
             true => acceptance(outcome, &warnings, &reply),
             false => refusal(&reply),
         };
         let predicted = self.ask_strategy(write, object.clone(), stored);
+        unmodelled::forget_allocations(&mut real, &predicted, stored);
         if predicted != real {
             let differences = json_patch::diff(&real, &predicted);
             let (name, message) = (&object["metadata"]["name"], &reply["message"]);
+            let gvk = self.gvk();
             self.disagreements.push(format!(
-                "{write:?} of {name}\n  to turn the server's answer into ours: {differences}\n  \
-                 the server: {code} {message} {warnings:?}\n  sent: {object}"
+                "{write:?} of {gvk} {name}\n  to turn the server's answer into ours: {differences}\n  \
+                 the server: {code} {message} {warnings:?}\n  sent: {object}\n  stored: {stored}"
             ));
         }
-        accepted.then_some(if gone { Value::Null } else { reply })
+        accepted.then_some(if gone || collected {
+            Value::Null
+        } else {
+            reply
+        })
     }
 
-    #[track_caller]
-    pub(crate) fn assert_agreement(&self) {
-        let (writes, codes) = (self.codes.values().sum::<usize>(), &self.codes);
-        let summary = format!("{} of {writes} writes differ", self.disagreements.len());
-        eprintln!("{}: {summary}; by code: {codes:?}", self.strategy.gvk());
-        assert!(
-            self.disagreements.is_empty(),
-            "{}\n{summary}",
-            self.disagreements.join("\n")
+    pub(crate) fn gvk(&self) -> Gvk {
+        self.strategy.gvk()
+    }
+
+    /// The writes on which the two disagreed, and any outcome that was too rare to count as tried.
+    pub(crate) fn faults(self) -> Vec<String> {
+        let (gvk, codes) = (self.gvk(), &self.codes);
+        let writes: usize = codes.values().sum();
+        let (differing, skipped) = (self.disagreements.len(), self.skipped);
+        eprintln!(
+            "{gvk}: {differing} of {writes} writes differ, {skipped} more left out; by code: {codes:?}"
         );
-        for code in [200, 201, 422] {
-            let share = codes.get(&code).unwrap_or(&0) * 100 / writes;
-            assert!(share >= 2, "few writes end in {code}: {codes:?}");
-        }
+        let rare = [200, 201, 422]
+            .into_iter()
+            .filter(|code| codes.get(code).unwrap_or(&0) * 50 < writes);
+        let rare = rare.map(|code| format!("{gvk}: few writes end in {code}"));
+        self.disagreements.into_iter().chain(rare).collect()
     }
 
     fn ask_strategy(&self, write: Write, object: Value, stored: &Value) -> Value {
@@ -127,10 +151,11 @@ impl<'a> Twins<'a> {
             Write::Create => create(strategy, request, object),
             Write::Update => update(strategy, request, object, Some(stored)),
             Write::Status => update_status(strategy, request, object, stored),
-            Write::Delete(policy) => {
+            Write::Delete(policy, grace) => {
                 let options = policy
                     .into_iter()
                     .fold(DeleteOptions::new(), DeleteOptions::propagation);
+                let options = grace.into_iter().fold(options, DeleteOptions::grace_period);
                 delete(strategy, request, stored, &options)
             }
         };
@@ -145,12 +170,12 @@ impl<'a> Twins<'a> {
             Write::Create => (Method::POST, self.collection.clone(), object),
             Write::Update => (Method::PUT, self.path(stored), object),
             Write::Status => (Method::PUT, self.path(stored) + "/status", object),
-            Write::Delete(policy) => {
+            Write::Delete(policy, grace) => {
                 let policy = policy.map(|policy| format!("{policy:?}"));
                 (
                     Method::DELETE,
                     self.path(stored),
-                    &json!({"propagationPolicy": policy}),
+                    &json!({"propagationPolicy": policy, "gracePeriodSeconds": grace}),
                 )
             }
         };
@@ -189,8 +214,16 @@ type Reply = (u16, Vec<String>, Value);
 fn acceptance(outcome: Outcome, warnings: &[String], object: &Value) -> Value {
     let paths = warnings
         .iter()
-        .map(|warning| warning.split(": ").next().unwrap());
-    let mut object = without_nulls(object);
+        .map(|warning| warning.split(' ').next().unwrap().trim_end_matches(':'));
+    // A Job has its UID in its labels, and a new Pod the time in its condition.
+    let uid = object["metadata"]["uid"].as_str().unwrap_or("no uid");
+    let mut object = without_nulls(&object.to_string().replace(uid, "uid").parse().unwrap());
+    if let (Outcome::Created, Some(time)) = (
+        outcome,
+        object.pointer_mut("/status/conditions/0/lastTransitionTime"),
+    ) {
+        *time = "set".into();
+    }
     let metadata = object["metadata"].as_object_mut().unwrap();
     for field in [
         "uid",
@@ -210,20 +243,21 @@ fn acceptance(outcome: Outcome, warnings: &[String], object: &Value) -> Value {
     })
 }
 
-/// Field managers are the server's affair.
-fn only_managers_differ(left: &Value, right: &Value) -> bool {
+/// The version also moves when the field managers change, and when a default is first stored.
+fn same_content(left: &Value, right: &Value) -> bool {
     let [left, right] = [left, right].map(|object| {
         let mut object = object.clone();
         object["metadata"]["resourceVersion"].take();
-        (object["metadata"]["managedFields"].take(), object)
+        object["metadata"]["managedFields"].take();
+        object
     });
-    left.0 != right.0 && left.1 == right.1
+    left == right
 }
 
 fn refusal(status: &Value) -> Value {
     let causes = status["details"]["causes"].as_array().into_iter().flatten();
     let causes: BTreeSet<_> = causes
-        .filter(|_| status["code"] == 422)
+        .filter(|cause| status["code"] == 422 && !unmodelled::is_cause(cause))
         .map(|cause| {
             [&cause["field"], &cause["reason"]]
                 .map(|part| part.as_str().unwrap_or_default())

@@ -1,36 +1,57 @@
-//! Seeded DaemonSets and custom resources: valid parts put together, and then often damaged.
+//! Seeded built-in objects and custom resources: valid parts put together, and then often damaged.
 
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
 use fastrand::Rng;
 use serde_json::{Value, json};
+use windlass_object::{Gvk, split_api_version};
 
 static PARTS: LazyLock<Value> =
     LazyLock::new(|| serde_json::from_str(include_str!("parts.json")).unwrap());
 
+/// For each built-in kind: where its template lies, a valid `base`, and `parts` and `status` to add.
+static KINDS: LazyLock<Value> =
+    LazyLock::new(|| serde_json::from_str(include_str!("kinds.json")).unwrap());
+
 /// Every value among the parts, under the name of the field that holds it.
 static BY_FIELD: LazyLock<BTreeMap<&str, Vec<&Value>>> = LazyLock::new(|| {
     let mut index = BTreeMap::<_, Vec<_>>::new();
-    for pointer in pointers(&PARTS) {
-        let field = field_at(&PARTS, &pointer).unwrap_or_default();
-        index
-            .entry(field)
-            .or_default()
-            .push(PARTS.pointer(&pointer).unwrap());
+    for root in [&*PARTS, &*KINDS] {
+        for pointer in pointers(root) {
+            let field = field_at(root, &pointer).unwrap_or_default();
+            index
+                .entry(field)
+                .or_default()
+                .push(root.pointer(&pointer).unwrap());
+        }
     }
+    // These mean something else in each kind.
+    index.retain(|field, _| !["", "parts", "spec", "status"].contains(field));
     index
 });
 
+pub(crate) fn built_in_kinds() -> impl Iterator<Item = Gvk> {
+    KINDS.as_object().unwrap().iter().map(|(name, kind)| {
+        let (group, version) = split_api_version(kind["apiVersion"].as_str().unwrap()).unwrap();
+        Gvk::new(group, version, name.as_str())
+    })
+}
+
 /// The fields whose keys are data.
 const MAPS: &[&str] = &[
+    "allocatedResourceStatuses",
+    "allocatedResources",
     "annotations",
+    "binaryData",
+    "data",
     "labels",
     "limits",
     "matchLabels",
     "nodeSelector",
     "overhead",
     "requests",
+    "stringData",
 ];
 
 pub(crate) struct Generator(Rng);
@@ -44,12 +65,21 @@ impl Generator {
         self.0.u8(..count) == 0
     }
 
-    pub(crate) fn daemon_set(&mut self, name: &str) -> Value {
-        let mut object = json!({
-            "apiVersion": "apps/v1",
-            "kind": "DaemonSet",
-            "metadata": {"name": name},
-            "spec": {"selector": {"matchLabels": {"app": "agent"}}, "template": {
+    pub(crate) fn choose<T: Copy>(&mut self, choices: &[T]) -> T {
+        *self.0.choice(choices).unwrap()
+    }
+
+    pub(crate) fn built_in(&mut self, gvk: &Gvk, name: &str) -> Value {
+        let kind = &KINDS[gvk.kind()];
+        let name = match self.0.u8(..30) {
+            0 => format!("{name}.a"),
+            1 => format!("1{name}"),
+            2 => format!("{name:a<0$}", self.choose(&[53, 62, 64, 253])),
+            _ => name.to_owned(),
+        };
+        let mut object = json!({"apiVersion": gvk.api_version(), "kind": gvk.kind(), "metadata": {"name": name}});
+        if let Some(pointer) = kind["template"].as_str() {
+            let template = json!({
                 "metadata": {"labels": {"app": "agent"}},
                 "spec": {
                     "containers": [{"name": "main", "image": "agent:1"}],
@@ -59,29 +89,49 @@ impl Generator {
                     ],
                     "resourceClaims": [{"name": "gpu", "resourceClaimName": "gpu"}],
                 },
-            }},
-        });
+            });
+            object = merged(object, placed_at(pointer, template));
+        }
+        object = merged(object, kind["base"].clone());
         for _ in 0..self.0.u8(1..5) {
-            self.edit_daemon_set(&mut object);
+            self.edit_built_in(gvk, &mut object);
         }
         object
     }
 
-    pub(crate) fn edit_daemon_set(&mut self, object: &mut Value) {
-        let in_template = |template| json!({"spec": {"template": template}});
-        let in_pod = |pod| in_template(json!({"spec": pod}));
+    pub(crate) fn edit_built_in(&mut self, gvk: &Gvk, object: &mut Value) {
+        let kind = &KINDS[gvk.kind()];
+        // These two try the rules of a template in depth, which the other kinds share.
+        let template_share = if matches!(gvk.kind(), "DaemonSet" | "Pod") {
+            14
+        } else {
+            4
+        };
+        if let Some(pointer) = kind["template"].as_str()
+            && self.0.u8(..20) < template_share
+        {
+            return self.edit_template(pointer, object);
+        }
+        let addition = match self.0.u8(..10) {
+            0 if object["spec"].is_object() => return self.damage("spec", &mut object["spec"]),
+            1 => json!({"metadata": self.part("metadata")}),
+            2 | 3 if gvk.group() == "apps" => self.part("workload"),
+            _ => self.part_of(kind, "parts"),
+        };
+        *object = merged(object.take(), addition);
+    }
+
+    fn edit_template(&mut self, pointer: &str, object: &mut Value) {
         let name = format!("n{}", self.0.u8(..20));
-        let addition = match self.0.u8(..20) {
-            0 => return self.damage("spec", &mut object["spec"]),
-            1 | 2 => self.part("daemonSet"),
-            3 => in_template(json!({"metadata": {"annotations": self.part("annotations")}})),
-            4..=8 => in_pod(self.part("pod")),
+        let addition = match self.0.u8(3..20) {
+            3 => json!({"metadata": {"annotations": self.part("annotations")}}),
+            4..=8 => json!({"spec": self.part("pod")}),
             9..=12 => {
-                in_pod(json!({"volumes": [merged(json!({"name": name}), self.part("volume"))]}))
+                json!({"spec": {"volumes": [merged(json!({"name": name}), self.part("volume"))]}})
             }
             13..=16 => {
                 let part = self.part("container");
-                if let Some(first) = object.pointer_mut("/spec/template/spec/containers/0") {
+                if let Some(first) = object.pointer_mut(&format!("{pointer}/spec/containers/0")) {
                     *first = merged(first.take(), part);
                 }
                 return;
@@ -91,32 +141,38 @@ impl Generator {
                 if choice == 17 {
                     container["restartPolicy"] = "Always".into();
                 }
-                let container = merged(container, self.part("container"));
-                in_pod(match choice {
-                    17 | 18 => json!({"initContainers": [container]}),
-                    _ => json!({"containers": [container]}),
-                })
+                let list = if choice < 19 {
+                    "initContainers"
+                } else {
+                    "containers"
+                };
+                json!({"spec": {list: [merged(container, self.part("container"))]}})
             }
         };
-        *object = merged(object.take(), addition);
+        *object = merged(object.take(), placed_at(pointer, addition));
     }
 
-    pub(crate) fn edit_status(&mut self, object: &mut Value) {
-        object["status"] = merged(object["status"].take(), self.part("status"));
+    /// A custom resource gets a DaemonSet's status, and a kind without one gets nothing.
+    pub(crate) fn edit_status(&mut self, gvk: &Gvk, object: &mut Value) {
+        let kind = KINDS.get(gvk.kind()).unwrap_or(&KINDS["DaemonSet"]);
+        if kind["status"].is_array() {
+            // As a controller does, sometimes write a whole new status.
+            let base = Some(object["status"].take()).filter(|_| !self.one_in(4));
+            object["status"] = merged(base.unwrap_or_default(), self.part_of(kind, "status"));
+        }
     }
 
-    pub(crate) fn custom_resource(&mut self, api_version: &str, kind: &str, name: &str) -> Value {
-        let mut object =
-            json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": name}});
+    pub(crate) fn custom_resource(&mut self, gvk: &Gvk, name: &str) -> Value {
+        let mut object = json!({"apiVersion": gvk.api_version(), "kind": gvk.kind(), "metadata": {"name": name}});
         for _ in 0..self.0.u8(..4) {
-            self.edit_custom_resource(&mut object);
+            self.edit_custom_resource(gvk, &mut object);
         }
         object
     }
 
-    pub(crate) fn edit_custom_resource(&mut self, object: &mut Value) {
+    pub(crate) fn edit_custom_resource(&mut self, gvk: &Gvk, object: &mut Value) {
         let metadata = match self.0.u8(..8) {
-            0 | 1 => return self.edit_status(object),
+            0 | 1 => return self.edit_status(gvk, object),
             2 | 3 => return object["spec"] = self.part("container"),
             4 => return self.damage("spec", &mut object["spec"]),
             5 => json!({"finalizers": [self.text()]}),
@@ -127,7 +183,11 @@ impl Generator {
     }
 
     fn part(&mut self, section: &str) -> Value {
-        let mut part = self.pick(&PARTS[section]);
+        self.part_of(&PARTS, section)
+    }
+
+    fn part_of(&mut self, sections: &Value, section: &str) -> Value {
+        let mut part = self.pick(&sections[section]);
         while self.one_in(3) {
             self.damage(section, &mut part);
         }
@@ -192,6 +252,11 @@ fn merged(base: Value, addition: Value) -> Value {
         (Value::Array(items), Value::Array(additions)) => [items, additions].concat().into(),
         (_, addition) => addition,
     }
+}
+
+fn placed_at(pointer: &str, value: Value) -> Value {
+    let steps = pointer.rsplit('/').filter(|step| !step.is_empty());
+    steps.fold(value, |inner, step| json!({step: inner}))
 }
 
 fn same_type(left: &Value, right: &Value) -> bool {

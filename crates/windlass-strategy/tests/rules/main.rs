@@ -4,4 +4,5 @@
 mod examples;
 #[path = "../generate/mod.rs"]
 mod generate;
+mod kinds;
 mod properties;
