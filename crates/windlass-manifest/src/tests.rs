@@ -176,6 +176,20 @@ fn json_objects_may_follow_each_other() {
     assert_eq!(values, [json!({"a": 1}), json!({"a": "/"})]);
 }
 
+#[test]
+fn what_only_go_yaml_allows_is_read_by_both_readers() {
+    let text = "a: 'x'# note\nb: [cat, -]\nc:\n|\n  text\n---# the end\n";
+    let expected = json!({"a": "x", "b": ["cat", "-"], "c": "text\n"});
+    assert_eq!(yaml::document::<Value>(text.as_bytes()).unwrap(), expected);
+    let joined = format!("{text}\u{feff}{text}");
+    assert_eq!(
+        yaml::documents(joined.as_bytes()).unwrap(),
+        [expected.clone(), expected]
+    );
+    let error = yaml::documents(format!("{text}d: [").as_bytes()).unwrap_err();
+    assert!(error.to_string().starts_with("line 7,"), "{error}");
+}
+
 fn any_json() -> impl Strategy<Value = Value> {
     let text = || {
         prop_oneof![

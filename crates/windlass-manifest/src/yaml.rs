@@ -2,7 +2,11 @@
 //! merge keys work, and the last of a repeated key wins.
 //!
 //! Input is refused past 64 MiB, 120 levels of nesting, or 5 million nodes.
+//!
+//! Where kubectl silently drops the rest of a document, as after a first line that is indented
+//! further than the others, this is an error. In braces, `{key:}` is `key` and not `key:`.
 
+mod mend;
 mod scalar;
 mod tree;
 
@@ -36,7 +40,7 @@ pub fn documents(bytes: &[u8]) -> Result<Vec<Value>, Error> {
             return Ok(values);
         }
     }
-    tree::documents(&text)
+    tree::documents(&text).or_else(|_| tree::documents(&mend::mend(&text)))
 }
 
 /// UTF-8, or what a byte order mark says.
@@ -51,7 +55,8 @@ fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, Error> {
 /// Reads one document into a type. A scalar that the type takes as a string keeps its spelling:
 /// `1.10` stays `1.10`. An error names the path of the field.
 pub fn document<T: DeserializeOwned + Send>(bytes: &[u8]) -> Result<T, Error> {
-    check_size(bytes)?;
+    let text = mend::mend(&decode(bytes)?);
+    let bytes = text.as_bytes();
     on_a_large_stack(|| {
         let mut track = serde_path_to_error::Track::new();
         let mut first = None;

@@ -59,6 +59,9 @@ fn number(text: &str) -> Option<Value> {
     if !text.starts_with(|first| matches!(first, '0'..='9' | '+' | '-' | '.')) {
         return None;
     }
+    if text.starts_with("._") {
+        return None;
+    }
     let text = text.replace('_', "");
     let float = || text.parse().ok().filter(|float: &f64| float.is_finite());
     integer(&text).or_else(|| float().map(whole_as_integer))

@@ -12,9 +12,30 @@ pub(super) fn documents(text: &str) -> Result<Vec<Value>, Error> {
     let mut builder = Builder::default();
     for event in Parser::new_from_str_with_options(text, options) {
         let (event, span) = event.map_err(|error| at(error.marker(), &error.info()))?;
+        let event = without_indentation_after_separators(event, span.start.col());
         builder.take(event).map_err(|why| at(&span.start, why))?;
     }
     Ok(builder.documents)
+}
+
+/// To go-yaml, U+2028 and U+2029 end a line, and so Helm's `toYaml` indents what follows them.
+/// In double quotes it escapes them instead.
+fn without_indentation_after_separators(mut event: Event<'_>, column: usize) -> Event<'_> {
+    const SEPARATORS: [char; 2] = ['\u{2028}', '\u{2029}'];
+    if let Event::Scalar(text, style, ..) = &mut event
+        && *style != ScalarStyle::DoubleQuoted
+        && text.contains(SEPARATORS)
+    {
+        let is_block = matches!(style, ScalarStyle::Literal | ScalarStyle::Folded);
+        let mut lines = text.split_inclusive(SEPARATORS);
+        let first = lines.next();
+        let rest = lines.map(|line| {
+            let spaces = line.len() - line.trim_start_matches(' ').len();
+            &line[if is_block { spaces.min(column) } else { spaces }..]
+        });
+        *text = first.into_iter().chain(rest).collect::<String>().into();
+    }
+    event
 }
 
 fn at(place: &Marker, cause: &str) -> Error {

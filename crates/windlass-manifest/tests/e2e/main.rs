@@ -1,7 +1,9 @@
 //! kubectl is the reference for what a manifest means.
 
+#![cfg(test)]
+
 use serde_json::{Value, json};
-use windlass_ownership::manifest;
+use windlass_manifest as manifest;
 use windlass_testenv::{ControlPlane, Process};
 
 async fn spec_as_kubectl_reads_it(stream: &str) -> Value {
@@ -33,7 +35,7 @@ spec:
   nulls: [~, null, NULL]
   strings: [1:30, 2026-01-02, 2026-01-02T03:04:05Z, 1.2.3, 100m, 1Gi, inf, nan, '0644', !!str 1, =]
   bases: [0X1F, 0O17, 0B11, -0x1F, 0x, 0x_1, 0_7, 1__0, _1, 1., -.5, +.5e1, 1e, 18446744073709551616]
-  lookalikes: [123e4567, tRUE, yEs, nULL, oN, -, +, ., 1e3e, 0x+1, -inf, +nan, .Nan]
+  lookalikes: [123e4567, tRUE, yEs, nULL, oN, -, +, ., 1e3e, 0x+1, -inf, +nan, .Nan, ._5]
   tags: [!!binary aGk=, !!int '1', !!float 1, !!bool 'yes', !custom 1, !!null '']
   blank: !!str
   keys: {on: a, 'no': b, 0x10: c, 010: d, 1.50: e, '<<': f}
@@ -55,6 +57,14 @@ two\"
   kept: |+
     text
 
+  crowded: 'text'# comment
+  dashes: [-, cat, -]
+  outdented:
+  |
+    text
+  separated: |
+    one\u{2028}      two
+  separated in quotes: 'one\u{2029}    two'
   flow: [
   unindented ]
 ";
