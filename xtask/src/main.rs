@@ -44,6 +44,15 @@ enum Task {
         #[arg(long)]
         keep: bool,
     },
+    /// Install, upgrade and uninstall charts with Helm 3 and with the operator, and compare
+    CompareHelm {
+        /// Chart folders [default: the project's own]
+        #[arg(value_name = "CHART")]
+        charts: Vec<PathBuf>,
+        /// Use this operator, and build none
+        #[arg(long, value_name = "BINARY")]
+        operator: Option<PathBuf>,
+    },
     /// Measure Windlass beside its peers, in release builds. `bench -- --help` lists the options
     Bench {
         /// [FILTER] [--json FILE] [--helm-operator BINARY]
@@ -112,6 +121,7 @@ fn main() -> ExitCode {
             operator,
         } => image(output, files, operator),
         Task::Demo { chart, keep } => demo(chart, keep),
+        Task::CompareHelm { charts, operator } => compare_helm(&charts, operator),
         Task::Bench { options } => bench(&options),
         Task::Codegen { check } => codegen::codegen(check),
         Task::Example { name } => example(&name),
@@ -193,6 +203,21 @@ fn demo(chart: Option<PathBuf>, keep: bool) -> Result<()> {
     let mut demo = tool("demo")?;
     demo.args(flag("--chart", chart));
     become_program(demo.args(keep.then_some("--keep")))
+}
+
+fn compare_helm(charts: &[PathBuf], operator: Option<PathBuf>) -> Result<()> {
+    for file in (charts.iter().map(|it| it.join("Chart.yaml"))).chain(operator.clone()) {
+        ensure!(file.is_file(), "there is no file {}", file.display());
+    }
+    let mut compare = match operator {
+        None => tool("compare-helm")?,
+        Some(operator) => {
+            let mut compare = Command::new(build_programs(&[TOOLS])?.join(TOOLS));
+            compare.args(["compare-helm", "--operator"]).arg(operator);
+            compare
+        }
+    };
+    become_program(compare.arg("--").args(charts))
 }
 
 fn bench(options: &[OsString]) -> Result<()> {

@@ -10,6 +10,7 @@ fn mistakes_are_named_before_any_build() {
             &["demo", "--chart", "no/such/chart"],
             "--chart: no/such/chart does not exist",
         ),
+        (&["compare-helm", "no/chart"], "no file no/chart/Chart.yaml"),
     ] {
         let output = Command::new(env!("CARGO_BIN_EXE_xtask"))
             .args(args)

@@ -3,18 +3,24 @@
 
 #![expect(clippy::print_stdout, reason = "its output is what it is for")]
 
+mod compare;
 mod demo;
 mod image;
+mod kubelet;
 mod node;
 mod reference;
 mod soak;
+mod stage;
 
 use anyhow::Result;
 use clap::Parser;
+use serde_json::Value;
 
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
 enum Tool {
+    /// Compares what the Helm operator makes of a chart with what Helm 3 does
+    CompareHelm(compare::Flags),
     /// Shows the Helm operator at work on a control plane of its own
     Demo(demo::Flags),
     /// Writes the operator's base image
@@ -32,6 +38,7 @@ enum Tool {
 #[tokio::main]
 async fn main() -> Result<()> {
     match Tool::parse() {
+        Tool::CompareHelm(flags) => compare::run(flags).await,
         Tool::Demo(flags) => demo::run(flags).await,
         Tool::Image(flags) => image::run(flags).await,
         Tool::Node(flags) => node::run(flags).await,
@@ -39,4 +46,12 @@ async fn main() -> Result<()> {
         Tool::Reference => reference::run().await,
         Tool::Soak(flags) => soak::run(flags).await,
     }
+}
+
+fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+fn items(value: &Value) -> impl Iterator<Item = &Value> {
+    value.as_array().into_iter().flatten()
 }

@@ -3,17 +3,16 @@
 //! `cargo xtask demo` builds and starts it. Every line that it prints was read back from the API
 //! server, and a step that does not come true ends it with an error.
 
-mod kubelet;
 mod release;
-mod stage;
 mod steps;
 
 use std::path::PathBuf;
 
 use anyhow::{Result, bail};
+use serde_json::Value;
 use tokio::signal::ctrl_c;
 
-use self::stage::Stage;
+use crate::stage::{Stage, built_operator};
 
 pub(crate) const CHART: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/demo/chart");
 
@@ -30,8 +29,14 @@ pub(crate) struct Flags {
 pub(crate) async fn run(flags: Flags) -> Result<()> {
     let chart = flags.chart.unwrap_or_else(|| CHART.into());
     let demo = async {
-        let mut stage = Stage::set(&chart).await?;
-        if let Err(error) = steps::run(&mut stage).await {
+        println!("Starting etcd, kube-apiserver and the garbage collector on loopback.");
+        let mut stage = Stage::start(built_operator()?, announce_hook).await?;
+        println!(
+            "Making an operator for {} with `windlass-helm-operator init`.",
+            chart.display()
+        );
+        let default_values = stage.init(&chart).await?;
+        if let Err(error) = steps::run(&mut stage, &default_values).await {
             eprintln!("\nThe end of the operator's log:\n{}\n", stage.end_of_log());
             return Err(error);
         }
@@ -50,4 +55,9 @@ pub(crate) async fn run(flags: Flags) -> Result<()> {
         ctrl_c().await?;
     }
     Ok(())
+}
+
+fn announce_hook(hook: Value) {
+    let [kind, name] = [&hook["kind"], &hook["metadata"]["name"]].map(crate::text);
+    println!("   (marked the hook {kind} {name} as done, since nothing runs Pods here)");
 }

@@ -5,10 +5,10 @@ use std::fmt;
 use anyhow::{Context, Result};
 use serde_json::Value;
 use windlass_object::{Meta, Scope};
-use windlass_ownership::{is_kept, manifest};
+use windlass_ownership::is_kept;
 use windlass_restmapper::Mapper;
 
-use super::stage::{NAMESPACE, Stage};
+use crate::stage::{NAMESPACE, Stage};
 
 pub(crate) struct Member {
     pub(crate) kind: String,
@@ -20,8 +20,8 @@ pub(crate) struct Member {
 pub(crate) async fn members(stage: &Stage) -> Result<Vec<Member>> {
     let mapper = Mapper::new(stage.plane.client());
     let mut members = Vec::new();
-    for object in manifest::parse(stage.helm(&["get", "manifest"]).await?.as_bytes())? {
-        let gvk = manifest::gvk(&object)?;
+    for object in windlass_manifest::parse(stage.helm(&["get", "manifest"]).await?.as_bytes())? {
+        let gvk = windlass_manifest::gvk(&object)?;
         let mapping = mapper.mapping(&gvk).await?;
         let metadata = &object["metadata"];
         let namespace = metadata["namespace"]

@@ -1,6 +1,6 @@
 //! The steps. Each acts, waits for the operator's answer, and prints what the server then holds.
 
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde_json::{Value, json};
@@ -8,15 +8,15 @@ use windlass_object::Gvk;
 use windlass_ownership::{Link, Owner, Relation};
 use windlass_testenv::try_eventually;
 
-use super::{
-    release::{Member, members},
-    stage::{NAME, NAMESPACE, RESOURCE_PATH, Stage},
+use super::release::{Member, members};
+use crate::{
+    stage::{NAME, NAMESPACE, PATIENCE, RESOURCE_PATH, Stage, condition, other_values},
+    text,
 };
 
-const PATIENCE: Duration = Duration::from_secs(180);
 const RECONCILES_AT_REST: u64 = 5;
 
-pub(crate) async fn run(stage: &mut Stage) -> Result<()> {
+pub(crate) async fn run(stage: &mut Stage, default_values: &Value) -> Result<()> {
     // With a period this long, only an event can explain a repair.
     stage.start_operator("1h").await?;
     let objects = install(stage).await.context("the install failed")?;
@@ -26,7 +26,9 @@ pub(crate) async fn run(stage: &mut Stage) -> Result<()> {
     repair_deletion(stage, &objects)
         .await
         .context("a deletion was not repaired")?;
-    upgrade(stage).await.context("the upgrade failed")?;
+    upgrade(stage, default_values)
+        .await
+        .context("the upgrade failed")?;
     rest(stage)
         .await
         .context("the operator did not come to rest")?;
@@ -133,8 +135,8 @@ async fn repair_deletion(stage: &Stage, objects: &[Member]) -> Result<()> {
     Ok(())
 }
 
-async fn upgrade(stage: &Stage) -> Result<()> {
-    let spec = other_values(&stage.default_values);
+async fn upgrade(stage: &Stage, default_values: &Value) -> Result<()> {
+    let spec = other_values(default_values);
     println!("\n4. Change the spec to {spec}");
     let before = members(stage).await?;
     deploy(stage, &spec, 2).await?;
@@ -154,24 +156,6 @@ async fn upgrade(stage: &Stage) -> Result<()> {
         }
     }
     Ok(())
-}
-
-/// Values that differ from an empty `spec`, and that the chart's schema, if it has one, accepts.
-fn other_values(defaults: &Value) -> Value {
-    let mut scalars = defaults
-        .as_object()
-        .into_iter()
-        .flatten()
-        .filter(|(_, value)| value.is_string() || value.is_boolean());
-    if let Some(count) = defaults["replicaCount"].as_u64() {
-        json!({"replicaCount": count.saturating_add(1)})
-    } else if defaults["podAnnotations"].is_object() {
-        json!({"podAnnotations": {"demo": "upgraded"}})
-    } else if let Some((key, value)) = scalars.next() {
-        json!({key: value})
-    } else {
-        json!({"global": {"demo": "upgraded"}})
-    }
 }
 
 async fn rest(stage: &mut Stage) -> Result<()> {
@@ -247,7 +231,7 @@ pub(crate) async fn hand_over(stage: &Stage) -> Result<()> {
 
 /// Sets the `spec`, and waits until the operator reports it deployed as `expected_revision`.
 async fn deploy(stage: &Stage, spec: &Value, expected_revision: u64) -> Result<Value> {
-    let generation = stage.apply(spec).await?["metadata"]["generation"].take();
+    let generation = stage.set_spec(spec).await?["metadata"]["generation"].take();
     let has_failed = |resource: &Value| condition(resource, "ReleaseFailed")["status"] == "True";
     let is_ready = |resource: &Value| {
         resource["status"]["observedGeneration"] == generation
@@ -298,18 +282,4 @@ async fn wait_for(
         }
     });
     Ok(found.await?)
-}
-
-fn condition<'a>(resource: &'a Value, name: &str) -> &'a Value {
-    let mut conditions = resource["status"]["conditions"]
-        .as_array()
-        .into_iter()
-        .flatten();
-    conditions
-        .find(|condition| condition["type"] == name)
-        .unwrap_or(&Value::Null)
-}
-
-fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
 }

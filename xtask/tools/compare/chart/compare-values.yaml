@@ -1,0 +1,7 @@
+{}
+---
+{recreate: true, autoscaling: true, word: set}
+---
+{odd: false}
+---
+{}

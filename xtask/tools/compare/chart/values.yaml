@@ -1,0 +1,4 @@
+odd: true
+recreate: false
+autoscaling: false
+mode: user
