@@ -8,7 +8,6 @@
 //! windlass-helm-operator run --watches-file watches.yaml
 //! ```
 
-mod chart;
 mod cli;
 mod duration;
 mod helm;

@@ -18,9 +18,9 @@ use serde_json::Value;
 use windlass::object::{Gvk, Selector};
 use windlass::ownership::yaml;
 use windlass::{actuation::Ignore, cache::Query};
+use windlass_helm::ChartSource;
 
 use crate::{
-    chart::ChartSource,
     duration,
     overrides::{Environment, Overrides},
 };

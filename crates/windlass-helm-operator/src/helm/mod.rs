@@ -16,10 +16,11 @@ use anyhow::{Context, Result, ensure};
 use serde_json::{Map, Value};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use windlass::{cache::Fence, object::Key};
+use windlass_helm::Chart;
 
 use self::process::{Run, without_helm_settings};
 pub(crate) use self::{child::run_as_child, message::Redactor};
-use crate::{chart::Chart, settings::Settings};
+use crate::settings::Settings;
 
 /// The field manager under which Helm applies, and so the one under which drift is repaired.
 pub(crate) const FIELD_MANAGER: &str = "helm";

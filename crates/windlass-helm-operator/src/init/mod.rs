@@ -12,9 +12,10 @@ use anyhow::{Context, Result};
 use clap::Args;
 use serde_json::{Map, Value, json};
 use windlass::ownership::{manifest, yaml};
+use windlass_helm::{Chart, merge};
 
 use self::{names::Names, permissions::Permissions, project::Project, render::Renderer};
-use crate::{VERSION, chart::Chart, overrides::merge};
+use crate::VERSION;
 
 #[derive(Debug, Args)]
 pub(crate) struct InitFlags {

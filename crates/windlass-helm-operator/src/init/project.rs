@@ -7,7 +7,7 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 
-use crate::chart::Chart;
+use windlass_helm::Chart;
 
 type Files = Vec<(PathBuf, Vec<u8>)>;
 

@@ -9,8 +9,7 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use serde_json::{Map, Value};
 use windlass::ownership::manifest;
-
-use crate::{chart::Chart, overrides::merge};
+use windlass_helm::{Chart, merge};
 
 /// The keys with which charts switch features on.
 const SWITCHES: [&str; 4] = ["enabled", "enable", "create", "install"];

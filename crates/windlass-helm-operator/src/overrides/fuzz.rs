@@ -61,7 +61,7 @@ proptest! {
     #[test]
     fn any_path_is_refused_or_sets_one_value(text in r"(a|é|\.|\\|\[|\]|\[1\]|-|9){0,8}") {
         let mut tree = Map::new();
-        if path::insert(&mut tree, &text, "x").is_ok() {
+        if path::insert(&mut tree, &text, "x".into()).is_ok() {
             let tree = Value::Object(tree);
             prop_assert_eq!(leaves(&tree), ["x"]);
         }

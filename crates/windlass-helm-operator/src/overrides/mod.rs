@@ -9,6 +9,7 @@ mod template;
 use std::{collections::BTreeMap, fmt};
 
 use serde_json::{Map, Value};
+use windlass_helm::merge;
 
 pub(crate) use self::template::Environment;
 
@@ -26,7 +27,7 @@ pub(crate) struct Error {
 }
 
 impl Overrides {
-    /// Expands each value once. The result is data: nothing in it is parsed again.
+    /// Expands each value once. The result is one string, or a list if it was written as `{a,b}`.
     pub(crate) fn expand(
         written: BTreeMap<String, String>,
         environment: &Environment,
@@ -37,9 +38,12 @@ impl Overrides {
                 path: path.clone(),
                 cause,
             };
-            let value = template::expand(&text, environment).map_err(fail)?;
-            path::insert(&mut overrides.tree, &path, &value).map_err(fail)?;
-            overrides.by_path.insert(path, value);
+            let expanded = template::expand(&text, environment).map_err(fail)?;
+            let is_list = text.starts_with('{') && !text.starts_with("{{");
+            let list = is_list.then(|| items(&expanded)).flatten();
+            let value = list.unwrap_or_else(|| expanded.as_str().into());
+            path::insert(&mut overrides.tree, &path, value).map_err(fail)?;
+            overrides.by_path.insert(path, expanded);
         }
         Ok(overrides)
     }
@@ -57,20 +61,25 @@ impl Overrides {
     }
 }
 
+/// The strings between the braces. A backslash keeps the next character, such as a comma.
+fn items(list: &str) -> Option<Value> {
+    let inner = list.strip_prefix('{')?.strip_suffix('}')?;
+    let mut items = Vec::from_iter((!inner.is_empty()).then(String::new));
+    let mut characters = inner.chars();
+    while let Some(character) = characters.next() {
+        match character {
+            ',' => items.push(String::new()),
+            '\\' => items.last_mut()?.extend(characters.next()),
+            _ => items.last_mut()?.push(character),
+        }
+    }
+    Some(items.into())
+}
+
 /// Values often come from Secrets, so only the paths are shown.
 impl fmt::Debug for Overrides {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter.debug_set().entries(self.by_path.keys()).finish()
-    }
-}
-
-/// Lays `upper` over `lower`.
-pub(crate) fn merge(lower: &mut Map<String, Value>, upper: &Map<String, Value>) {
-    for (key, value) in upper {
-        match (lower.get_mut(key), value) {
-            (Some(Value::Object(lower)), Value::Object(upper)) => merge(lower, upper),
-            _ => drop(lower.insert(key.clone(), value.clone())),
-        }
     }
 }
 
@@ -110,6 +119,22 @@ mod tests {
     fn a_value_from_the_environment_stays_one_string() {
         let expected = json!({"note": r"a,admin=true\,{{ fail }}$HOSTILE"});
         assert_eq!(applied(&[("note", "$HOSTILE")], json!({})), Ok(expected));
+    }
+
+    #[test]
+    fn braces_make_a_list_unless_a_template_gave_them() {
+        for (written, expected) in [
+            (r"{a,b\,c,1}", json!(["a", "b,c", "1"])),
+            (r#"{a,{{ "b" | upper }}}"#, json!(["a", "B"])),
+            ("{}", json!([])),
+            ("{a}b", json!("{a}b")),
+            (r#"{{ "{a,b}" }}"#, json!("{a,b}")),
+        ] {
+            assert_eq!(
+                applied(&[("a", written)], json!({})),
+                Ok(json!({"a": expected}))
+            );
+        }
     }
 
     #[test]

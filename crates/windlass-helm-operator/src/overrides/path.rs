@@ -11,7 +11,11 @@ enum Step {
     Index(usize),
 }
 
-pub(super) fn insert(tree: &mut Map<String, Value>, path: &str, value: &str) -> Result<(), String> {
+pub(super) fn insert(
+    tree: &mut Map<String, Value>,
+    path: &str,
+    value: Value,
+) -> Result<(), String> {
     let conflict = || "the path conflicts with another override".to_owned();
     let mut root = Value::Object(std::mem::take(tree));
     let mut slot = &mut root;
@@ -34,7 +38,7 @@ pub(super) fn insert(tree: &mut Map<String, Value>, path: &str, value: &str) -> 
     if !slot.is_null() {
         return Err(conflict());
     }
-    *slot = value.into();
+    *slot = value;
     if let Value::Object(filled) = root {
         *tree = filled;
     }

@@ -5,12 +5,10 @@ use std::sync::Arc;
 use anyhow::{Result, bail};
 use serde_json::{Map, Value, json};
 use sha2::{Digest, Sha256};
+use windlass_helm::Chart;
 
 use super::Pass;
-use crate::{
-    chart::Chart,
-    release::{Stamp, check_name},
-};
+use crate::release::{Stamp, check_name};
 
 pub(super) struct Inputs {
     pub(super) chart: Arc<Chart>,
@@ -29,7 +27,7 @@ impl Inputs {
             _ => bail!("spec is not an object, so it cannot be the chart's values"),
         };
         watch.overrides.apply(&mut values);
-        let chart = watch.chart.current().await?;
+        let chart = watch.chart.current()?;
         let owner = pass.owner.reference();
         let request = pass.options.upgrade_request.as_deref();
         let stamp = Stamp {

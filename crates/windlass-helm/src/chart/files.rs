@@ -21,7 +21,7 @@ const MAX_FILES: usize = 20_000;
 
 /// Contents by path within the chart.
 #[derive(Debug, Default)]
-pub(crate) struct Files(BTreeMap<String, Vec<u8>>);
+pub struct Files(BTreeMap<String, Vec<u8>>);
 
 /// What is left of the limits. A chart shares one with the archives nested in it.
 pub(super) struct Allowance {
@@ -74,11 +74,13 @@ impl Files {
         Ok(files)
     }
 
-    pub(crate) fn get(&self, name: &str) -> Option<&[u8]> {
+    /// The file at this path.
+    pub fn get(&self, name: &str) -> Option<&[u8]> {
         self.0.get(name).map(Vec::as_slice)
     }
 
-    pub(crate) fn iter(&self) -> impl Iterator<Item = (&str, &[u8])> {
+    /// Each path with its bytes, in order.
+    pub fn iter(&self) -> impl Iterator<Item = (&str, &[u8])> {
         self.0
             .iter()
             .map(|(name, bytes)| (name.as_str(), bytes.as_slice()))

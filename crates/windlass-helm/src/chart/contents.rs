@@ -2,45 +2,22 @@
 
 use std::collections::BTreeSet;
 
-use serde::Deserialize;
-use serde_json::{Map, Value};
-use windlass::object::is_label_value;
-use windlass::ownership::{manifest, yaml};
+use serde_json::{Value, json};
+use windlass_manifest::{self as manifest, yaml};
+use windlass_object::is_label_value;
 
-use super::files::{Allowance, Files};
-use crate::overrides::merge;
+use super::{
+    files::{Allowance, Files},
+    metadata::{Dependency, Metadata},
+};
+use crate::{Values, merge};
 
 const MAX_SUBCHART_DEPTH: usize = 16;
 
-type Values = Map<String, Value>;
-
 pub(super) struct Contents {
-    manifest: Manifest,
+    pub(super) metadata: Metadata,
     files: Files,
     subcharts: Vec<Contents>,
-}
-
-#[derive(Deserialize)]
-struct Manifest {
-    name: String,
-    version: String,
-    #[serde(rename = "type")]
-    kind: Option<String>,
-    dependencies: Option<Vec<Dependency>>,
-}
-
-/// Charts of `apiVersion: v1` list their dependencies in `requirements.yaml`.
-#[derive(Deserialize)]
-struct Requirements {
-    dependencies: Option<Vec<Dependency>>,
-}
-
-#[derive(Deserialize)]
-struct Dependency {
-    name: String,
-    alias: Option<String>,
-    condition: Option<String>,
-    tags: Option<Vec<String>>,
 }
 
 impl Contents {
@@ -54,17 +31,7 @@ impl Contents {
                 "subcharts may nest at most {MAX_SUBCHART_DEPTH} deep"
             ));
         }
-        let text = files.get("Chart.yaml").ok_or("it has no Chart.yaml")?;
-        let mut manifest: Manifest =
-            yaml::document(text).map_err(|error| format!("Chart.yaml: {error}"))?;
-        if let Some(text) = files.get("requirements.yaml") {
-            let listed: Option<Requirements> =
-                yaml::document(text).map_err(|error| format!("requirements.yaml: {error}"))?;
-            manifest.dependencies = listed
-                .and_then(|listed| listed.dependencies)
-                .or(manifest.dependencies);
-        }
-
+        let metadata = Metadata::read(&files)?;
         let mut nested = files.take_under("charts/");
         let entries: BTreeSet<String> = nested
             .iter()
@@ -81,40 +48,57 @@ impl Contents {
             subcharts.push(subchart.map_err(|cause| format!("charts/{entry}: {cause}"))?);
         }
         Ok(Self {
-            manifest,
+            metadata,
             files,
             subcharts,
         })
     }
 
-    /// The name and version, if the operator can install this chart.
-    pub(super) fn installable(self) -> Result<(String, String), String> {
-        let Manifest {
-            name,
-            version,
-            kind,
-            dependencies,
-        } = self.manifest;
-        if kind.as_deref() == Some("library") {
+    pub(super) fn check_installable(&self) -> Result<(), String> {
+        let name = &self.metadata.name;
+        if self.metadata.is_library {
             return Err("Chart.yaml: type: a library chart cannot be installed".into());
         }
-        if name.is_empty() || !is_label_value(&name) {
+        if !is_label_value(name) {
             return Err(format!(
                 "Chart.yaml: name: {name:?} is not a valid label value, and every object is labelled with it"
             ));
         }
-        for Dependency { name, .. } in dependencies.iter().flatten() {
-            if !self
-                .subcharts
-                .iter()
-                .any(|subchart| subchart.manifest.name == *name)
-            {
-                return Err(format!(
-                    "the dependency {name:?} is missing from charts/; run `helm dependency build`"
-                ));
+        let needed = self
+            .missing_dependencies()
+            .find(|dependency| !dependency.is_optional());
+        needed.map_or(Ok(()), |dependency| Err(is_missing(dependency)))
+    }
+
+    pub(super) fn has_subcharts(&self) -> bool {
+        !self.subcharts.is_empty() || !self.metadata.dependencies.is_empty()
+    }
+
+    pub(super) fn missing_dependencies(&self) -> impl Iterator<Item = &Dependency> {
+        let is_vendored = |name: &str| self.subcharts.iter().any(|it| it.metadata.name == name);
+        self.metadata
+            .dependencies
+            .iter()
+            .filter(move |it| !is_vendored(&it.name))
+    }
+
+    /// The path and text of an empty chart for each missing dependency. All must be disabled.
+    pub(super) fn stand_ins(&self, values: &Values) -> Result<Vec<(String, String)>, String> {
+        let values = self.with_defaults(Some(values))?;
+        let stand_in = |(index, dependency): (usize, &Dependency)| {
+            if dependency.is_enabled(&values, values.get("tags")) {
+                return Err(is_missing(dependency));
             }
-        }
-        Ok((name, version))
+            let chart = json!({"apiVersion": "v2", "name": dependency.name, "version": "0.0.0"});
+            Ok((
+                format!("charts/stand-in-{index}/Chart.yaml"),
+                chart.to_string(),
+            ))
+        };
+        self.missing_dependencies()
+            .enumerate()
+            .map(stand_in)
+            .collect()
     }
 
     /// The templates of this chart and all its subcharts.
@@ -149,7 +133,7 @@ impl Contents {
             {
                 objects.extend(
                     manifest::parse(text)
-                        .map_err(|error| format!("{name} of {}: {error}", self.manifest.name))?,
+                        .map_err(|error| format!("{name} of {}: {error}", self.metadata.name))?,
                 );
             }
         }
@@ -179,21 +163,13 @@ impl Contents {
 
     /// The key of each use of a subchart in the values. One that is not listed is used once.
     fn uses<'a>(&'a self, subchart: &'a Self) -> Vec<(&'a str, Option<&'a Dependency>)> {
-        let name = subchart.manifest.name.as_str();
+        let name = subchart.metadata.name.as_str();
         let listed = self
-            .manifest
+            .metadata
             .dependencies
             .iter()
-            .flatten()
-            .filter(|dependency| dependency.name == name);
-        let uses: Vec<_> = listed
-            .map(|dependency| {
-                (
-                    dependency.alias.as_deref().unwrap_or(name),
-                    Some(dependency),
-                )
-            })
-            .collect();
+            .filter(|it| it.name == name);
+        let uses: Vec<_> = listed.map(|it| (it.key(), Some(it))).collect();
         if uses.is_empty() {
             vec![(name, None)]
         } else {
@@ -202,27 +178,8 @@ impl Contents {
     }
 }
 
-impl Dependency {
-    /// The first condition that is a boolean decides; then any tag that is on; the default is on.
-    fn is_enabled(&self, values: &Values, tags: Option<&Value>) -> bool {
-        let by_condition = self
-            .condition
-            .iter()
-            .flat_map(|paths| paths.trim().split(','))
-            .find_map(|path| {
-                let mut keys = path.split('.');
-                let top = values.get(keys.next()?)?;
-                keys.try_fold(top, |value, key| value.get(key))?.as_bool()
-            });
-        let by_tags = || {
-            self.tags
-                .iter()
-                .flatten()
-                .filter_map(|tag| tags?.get(tag)?.as_bool())
-                .max()
-        };
-        by_condition.or_else(by_tags).unwrap_or(true)
-    }
+fn is_missing(Dependency { name, .. }: &Dependency) -> String {
+    format!("the dependency {name:?} is missing from charts/; run `helm dependency build`")
 }
 
 pub(super) fn default_values(files: &Files) -> Result<Values, String> {

@@ -1,4 +1,4 @@
-use std::{fs, os::unix::fs::symlink};
+use std::os::unix::fs::symlink;
 
 use flate2::{Compression, write::GzEncoder};
 use serde_json::json;
@@ -57,7 +57,7 @@ fn digest(files: &[(&str, &str)]) -> String {
 fn a_folder_and_its_archive_are_the_same_chart() {
     let files = [MANIFEST, ("templates/a.yaml", "kind: A")];
     let chart = load_archive(&archive(&files)).unwrap();
-    assert_eq!((chart.name(), chart.version()), ("web", "1.10"));
+    assert_eq!((chart.name(), chart.version()), ("web", "1.1"));
     assert_eq!(chart.digest(), digest(&files));
 }
 
@@ -94,12 +94,12 @@ fn only_files_that_helm_reads_change_the_digest() {
     }
 }
 
-#[tokio::test]
-async fn a_source_follows_edits_and_recovers_from_broken_ones() {
+#[test]
+fn a_source_follows_edits_and_recovers_from_broken_ones() {
     let chart = folder(&[MANIFEST]);
     let source = ChartSource::open(chart.path()).unwrap();
-    let first = source.current().await.unwrap();
-    assert!(Arc::ptr_eq(&first, &source.current().await.unwrap()));
+    let first = source.current().unwrap();
+    assert!(Arc::ptr_eq(&first, &source.current().unwrap()));
 
     write(
         chart.path(),
@@ -108,14 +108,13 @@ async fn a_source_follows_edits_and_recovers_from_broken_ones() {
     assert!(
         source
             .current()
-            .await
             .unwrap_err()
             .to_string()
             .contains("needs a restart")
     );
 
     write(chart.path(), &[MANIFEST, ("values.yaml", "replicas: 2")]);
-    let second = source.current().await.unwrap();
+    let second = source.current().unwrap();
     assert_ne!(second.digest(), first.digest());
     assert_eq!(
         Value::from(second.default_values().unwrap()),
@@ -170,7 +169,7 @@ fn crds_come_from_the_chart_and_its_enabled_subcharts() {
 fn a_chart_that_cannot_be_installed_is_refused_with_the_cause() {
     for (file, cause) in [
         (("values.yaml", ""), "no Chart.yaml"),
-        (("Chart.yaml", "name: web"), "missing field `version`"),
+        (("Chart.yaml", "name: web"), "version: a value is required"),
         (
             ("Chart.yaml", "name: my web\nversion: 1.0.0"),
             "label value",
@@ -225,6 +224,37 @@ fn broken_and_oversized_archives_are_refused() {
         let error = load_archive(&bytes).unwrap_err().to_string();
         assert!(error.contains(cause), "{error}");
     }
+}
+
+#[test]
+fn a_chart_yaml_reads_as_helm_reads_it() {
+    let comments = format!("icon:\n{}", "# example\n".repeat(99));
+    for text in [
+        "Name: web\nVERSION: 2\nappVersion: 1.5\n---\nname: other",
+        "\u{feff}name: web\r\nversion: '2'\r\ndependencies:\r\n",
+        &format!("name: old\nname: web\n{comments}version: 2"),
+    ] {
+        let chart = Chart::load(folder(&[("Chart.yaml", text)]).path()).unwrap();
+        assert_eq!((chart.name(), chart.version()), ("web", "2"), "{text}");
+    }
+}
+
+#[test]
+fn only_a_disabled_dependency_may_be_missing() {
+    let listed = "name: web\nversion: 1.0.0\ndependencies: [{name: db, condition: db.enabled}]";
+    let source = folder(&[
+        ("Chart.yaml", listed),
+        ("values.yaml", "db: {enabled: false}"),
+    ]);
+    let (chart, copy) = (Chart::load(source.path()).unwrap(), TempDir::new().unwrap());
+    let complete = |values: Value| chart.complete_in(copy.path(), values.as_object().unwrap());
+    let completed = Chart::load(&complete(json!({})).unwrap()).unwrap();
+    assert!(chart.lacks_dependencies && !completed.lacks_dependencies);
+    let error = complete(json!({"db": {"enabled": true}})).unwrap_err();
+    assert!(
+        error.to_string().contains("helm dependency build"),
+        "{error}"
+    );
 }
 
 #[test]
