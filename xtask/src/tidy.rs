@@ -10,7 +10,8 @@ use crate::cargo::{cargo, output, run};
 use crate::metadata::{Package, Workspace};
 
 /// A crate may use only those before it.
-const ORDER: [&str; 18] = [
+const ORDER: [&str; 19] = [
+    "windlass-listener",
     "windlass-workqueue",
     "windlass-object",
     "windlass-manifest",
@@ -34,7 +35,8 @@ const TESTENV: &str = "windlass-testenv";
 /// The simulated server and the real one. They come after all others, yet any test may use them.
 const TEST_SERVERS: [&str; 2] = ["windlass-sim", TESTENV];
 /// These are usable with neither `kube` nor `k8s-openapi` in the build.
-const CLIENTLESS: [&str; 8] = [
+const CLIENTLESS: [&str; 9] = [
+    "windlass-listener",
     "windlass-workqueue",
     "windlass-object",
     "windlass-manifest",

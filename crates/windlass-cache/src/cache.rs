@@ -13,6 +13,7 @@ use http::Method;
 use kube::Client;
 use parking_lot::Mutex;
 use serde_json::Value;
+use tokio::sync::Semaphore;
 use windlass_object::{Clock, GroupKind, Gvk, ObjectId, Random};
 use windlass_restmapper::{Mapper, Mapping};
 
@@ -20,7 +21,7 @@ use crate::{
     Detail, Error, Object, Query, View, WatchStats, Writer,
     error::Cause,
     informer::{Informer, Moment, Reach, Source, verify},
-    list::List,
+    list::{List, PAGES_AT_ONCE},
     object::{Raw, Strip},
     registry::Registry,
     request::Request,
@@ -52,6 +53,7 @@ pub(crate) struct Upstream {
     pub(crate) clock: Clock,
     pub(crate) random: Random,
     pub(crate) unsynced_reads: AtomicU64,
+    pub(crate) page_turns: Arc<Semaphore>,
     moments: AtomicU64,
 }
 
@@ -87,6 +89,7 @@ impl Cache {
                 clock: Clock::system(),
                 random: Random::from_entropy(),
                 unsynced_reads: AtomicU64::new(0),
+                page_turns: Arc::new(Semaphore::new(PAGES_AT_ONCE)),
                 moments: AtomicU64::new(0),
             },
             namespaces: BTreeSet::new(),
@@ -239,7 +242,7 @@ impl Cache {
             return Ok(Vec::new());
         };
         let list = List {
-            client: self.client(),
+            upstream: &self.0.upstream,
             path: &path,
             filter: &query.filter,
             detail: match query.detail {

@@ -10,8 +10,9 @@
 //! use k8s_openapi::api::core::v1::Pod;
 //! use windlass_cache::{Cache, Notice, Query};
 //!
-//! # async fn run(client: kube::Client) -> Result<(), Box<dyn std::error::Error>> {
-//! let cache = Cache::new(client);
+//! # async fn run(mut config: kube::Config) -> Result<(), Box<dyn std::error::Error>> {
+//! config.default_retry = false;
+//! let cache = Cache::new(config.try_into()?);
 //! let pods = cache.watch(Query::of::<Pod>().labels("app=web".parse()?));
 //! pods.synced().await?;
 //!
@@ -61,6 +62,8 @@ mod query;
 mod registry;
 mod request;
 mod subscription;
+#[cfg(test)]
+mod tests;
 mod view;
 mod warning;
 mod write;

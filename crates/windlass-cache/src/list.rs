@@ -1,12 +1,14 @@
 //! Reads a collection page by page, so that at most two pages are in memory unpacked.
 
+use std::{pin::pin, sync::Arc, time::Duration};
+
 use http::Method;
-use kube::Client;
 use serde::Deserialize;
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::{
     Detail,
+    cache::Upstream,
     error::Cause,
     object::Raw,
     query::Filter,
@@ -22,8 +24,13 @@ const PAGE_BYTES: usize = 2 << 20;
 /// After this many expired continue tokens the list fails, and its caller backs off.
 const RESTARTS: u32 = 3;
 
+/// Each page takes a connection, and a watch of many namespaces lists them all at its start.
+pub(crate) const PAGES_AT_ONCE: usize = 32;
+/// A page that takes longer gives up its turn, so that one dead API holds up no other kind.
+const LONGEST_TURN: Duration = Duration::from_secs(10);
+
 pub(crate) struct List<'a> {
-    pub(crate) client: &'a Client,
+    pub(crate) upstream: &'a Upstream,
     pub(crate) path: &'a str,
     pub(crate) filter: &'a Filter,
     pub(crate) detail: Detail,
@@ -113,9 +120,18 @@ impl List<'_> {
             Detail::Metadata => request.accept(METADATA_LIST),
             _ => request,
         };
-        let client = self.client.clone();
+        let (client, turns) = (
+            self.upstream.client.clone(),
+            Arc::clone(&self.upstream.page_turns),
+        );
         AbortOnDropHandle::new(tokio::spawn(async move {
-            request.fetch_patiently(&client).await
+            let turn = turns.acquire().await;
+            let mut fetching = pin!(request.fetch_patiently(&client));
+            if let Ok(reply) = tokio::time::timeout(LONGEST_TURN, &mut fetching).await {
+                return reply;
+            }
+            drop(turn);
+            fetching.await
         }))
     }
 }

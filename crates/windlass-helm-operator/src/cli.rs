@@ -10,7 +10,7 @@ use anyhow::{Context, Result, ensure};
 use clap::{
     Arg, ArgAction, Args, CommandFactory, FromArgMatches, Parser, Subcommand, value_parser,
 };
-use windlass::{Address, Election, lease::Timings};
+use windlass::Flags;
 
 use self::logging::LogFlags;
 use crate::{duration, init::InitFlags, settings::Settings, watches::check_name};
@@ -42,12 +42,6 @@ pub(crate) struct RunFlags {
     /// The kinds to serve, and their charts
     #[arg(long, value_name = "FILE", default_value = "./watches.yaml")]
     pub(crate) watches_file: PathBuf,
-    /// The cluster [default: KUBECONFIG, ~/.kube/config, then the Pod's service account]
-    #[arg(long, value_name = "FILE")]
-    kubeconfig: Option<PathBuf>,
-    /// Comma-separated namespaces whose custom resources are served [default: all]
-    #[arg(long, value_name = "LIST", env = "WATCH_NAMESPACE")]
-    watch_namespace: Option<String>,
     /// How often each resource is checked without an event; 0 for never
     #[arg(long, value_name = "DURATION", default_value = "1m", value_parser = duration::parse)]
     pub(crate) reconcile_period: Duration,
@@ -57,16 +51,13 @@ pub(crate) struct RunFlags {
     /// Hide override values in Events
     #[arg(long, default_value_t = true)]
     suppress_override_values: bool,
-    /// How long running work may take to finish after SIGTERM
-    #[arg(long, value_name = "DURATION", default_value = "30s", value_parser = duration::parse)]
-    pub(crate) graceful_shutdown_timeout: Duration,
 
+    #[command(flatten, next_help_heading = "Every manager")]
+    pub(crate) manager: Flags,
     #[command(flatten)]
     helm: HelmFlags,
     #[command(flatten)]
     pub(crate) serving: ServingFlags,
-    #[command(flatten)]
-    pub(crate) replicas: ReplicaFlags,
     #[command(flatten)]
     pub(crate) logging: LogFlags,
 }
@@ -92,13 +83,8 @@ struct HelmFlags {
 }
 
 #[derive(Debug, Args)]
-#[command(next_help_heading = "Metrics and probes")]
+#[command(next_help_heading = "Secure metrics")]
 pub(crate) struct ServingFlags {
-    /// Where /metrics is served; 0 for nowhere
-    #[arg(long, value_name = "ADDRESS", default_value = ":8080")]
-    metrics_bind_address: Address,
-    #[arg(long, hide = true, conflicts_with = "metrics_bind_address")]
-    metrics_addr: Option<Address>,
     /// Serve metrics over TLS
     #[arg(long)]
     pub(crate) metrics_secure: bool,
@@ -111,48 +97,33 @@ pub(crate) struct ServingFlags {
     /// Offer HTTP/2 for secure metrics
     #[arg(long)]
     pub(crate) enable_http2: bool,
-    /// Where /healthz and /readyz are served; 0 for nowhere
-    #[arg(long, value_name = "ADDRESS", default_value = ":8081")]
-    pub(crate) health_probe_bind_address: Address,
-    /// Serve the route that says why a resource last ran, beside the probes
-    #[arg(long)]
-    pub(crate) debug_route: bool,
-}
-
-#[derive(Debug, Args)]
-#[command(next_help_heading = "Replicas")]
-pub(crate) struct ReplicaFlags {
-    /// Work only while holding a Lease
-    #[arg(long)]
-    leader_elect: bool,
-    #[arg(long, hide = true, conflicts_with = "leader_elect")]
-    enable_leader_election: bool,
-    /// The Lease's name
-    #[arg(long, value_name = "NAME", env = "OPERATOR_NAME")]
-    leader_election_id: Option<String>,
-    /// The Lease's namespace [default: the Pod's]
-    #[arg(long, value_name = "NAMESPACE")]
-    leader_election_namespace: Option<String>,
-    /// How long others wait for a silent holder
-    #[arg(long, value_name = "DURATION", default_value = "15s", value_parser = duration::parse)]
-    leader_election_lease_duration: Duration,
-    /// How long a holder works on without a renewal
-    #[arg(long, value_name = "DURATION", default_value = "10s", value_parser = duration::parse)]
-    leader_election_renew_deadline: Duration,
-    /// The time between tries to take or renew a Lease
-    #[arg(long, value_name = "DURATION", default_value = "2s", value_parser = duration::parse)]
-    leader_election_retry_period: Duration,
-    /// Share the resources among replicas in this many shards; implies --leader-elect
-    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..))]
-    shards: Option<u32>,
 }
 
 impl Command {
     pub(crate) fn parse(
         arguments: impl IntoIterator<Item = std::ffi::OsString>,
     ) -> Result<Self, clap::Error> {
-        let command = Cli::command().mut_subcommand("run", |run| run.mut_args(with_go_booleans));
+        let command = Cli::command().mut_subcommand("run", |run| {
+            run.mut_args(with_go_booleans)
+                .mut_args(with_operator_sdk_names)
+        });
         Ok(Cli::from_arg_matches(&command.try_get_matches_from(arguments)?)?.command)
+    }
+}
+
+/// operator-sdk still takes the older names of some flags, and its logs do not follow `RUST_LOG`.
+fn with_operator_sdk_names(flag: Arg) -> Arg {
+    match flag.get_long() {
+        Some("metrics-bind-address") => flag.alias("metrics-addr"),
+        Some("leader-elect") => flag.alias("enable-leader-election"),
+        Some("leader-election-id") => {
+            (flag.env("OPERATOR_NAME")).help("The name of the Lease; an election needs it")
+        }
+        Some("log-level") => flag
+            .env(None)
+            .help("A level or a filter, in place of --zap-log-level"),
+        Some("log-format") => flag.help("The shape of a log line, in place of --zap-encoder"),
+        _ => flag,
     }
 }
 
@@ -177,17 +148,12 @@ fn with_go_booleans(flag: Arg) -> Arg {
 
 impl RunFlags {
     pub(crate) fn settings(&self) -> Result<Settings> {
-        let listed = self.watch_namespace.iter().flat_map(|list| list.split(','));
-        let mut namespaces: Vec<String> = listed
-            .map(str::trim)
-            .filter(|name| !name.is_empty())
-            .map(Into::into)
-            .collect();
-        namespaces.sort();
-        namespaces.dedup();
-        for namespace in &namespaces {
-            check_name(namespace, "-").context("WATCH_NAMESPACE")?;
-        }
+        let timings = self.manager.election_timings()?;
+        // A default name would make two different operators in one namespace wait for each other.
+        ensure!(
+            timings.is_none() || self.manager.election_id().is_some(),
+            "--leader-elect and --shards need --leader-election-id"
+        );
         check_name(&self.helm.release_namespace, "-").context("--release-namespace")?;
         let serving = &self.serving;
         ensure!(
@@ -203,7 +169,7 @@ impl RunFlags {
             .max_concurrent_reconciles
             .or_else(|| available_parallelism().ok());
         Ok(Settings {
-            namespaces,
+            namespaces: self.manager.namespaces().to_vec(),
             release_namespace: self.helm.release_namespace.clone(),
             max_concurrent_reconciles: workers.map_or(1, NonZeroUsize::get),
             max_helm_processes: self.helm.max_helm_processes.get(),
@@ -211,73 +177,13 @@ impl RunFlags {
             helm_timeout: self.helm.helm_timeout,
             max_history: self.helm.max_history,
             kubeconfig: self
-                .kubeconfig
-                .as_deref()
+                .manager
+                .kubeconfig()
                 .map(std::path::absolute)
                 .transpose()
                 .context("--kubeconfig")?,
             suppress_override_values: self.suppress_override_values,
-            lease_margin: self.replicas.lease_margin(),
+            lease_margin: timings.map(|it| it.duration() - it.renew_deadline()),
         })
-    }
-
-    pub(crate) fn warn_of_deprecations(&self) {
-        if self.serving.metrics_addr.is_some() {
-            tracing::warn!("--metrics-addr is deprecated; use --metrics-bind-address");
-        }
-        if self.replicas.enable_leader_election {
-            tracing::warn!("--enable-leader-election is deprecated; use --leader-elect");
-        }
-        if self.replicas.is_elected() && std::env::var_os("OPERATOR_NAME").is_some() {
-            tracing::warn!(
-                "OPERATOR_NAME is deprecated; use --leader-election-id, which wins over it"
-            );
-        }
-    }
-}
-
-impl ServingFlags {
-    pub(crate) fn metrics_address(&self) -> &Address {
-        self.metrics_addr
-            .as_ref()
-            .unwrap_or(&self.metrics_bind_address)
-    }
-}
-
-impl ReplicaFlags {
-    fn is_elected(&self) -> bool {
-        self.leader_elect || self.enable_leader_election || self.shards.is_some()
-    }
-
-    fn lease_margin(&self) -> Option<Duration> {
-        let margin = self
-            .leader_election_lease_duration
-            .saturating_sub(self.leader_election_renew_deadline);
-        self.is_elected().then_some(margin)
-    }
-
-    pub(crate) fn election(&self) -> Result<Option<Election>> {
-        if !self.is_elected() {
-            return Ok(None);
-        }
-        // A default name would make two different operators in one namespace wait for each other.
-        let id = self
-            .leader_election_id
-            .as_deref()
-            .filter(|id| !id.is_empty());
-        let id = id.context("--leader-elect and --shards need --leader-election-id")?;
-        let timings = Timings::new(
-            self.leader_election_lease_duration,
-            self.leader_election_renew_deadline,
-            self.leader_election_retry_period,
-        )?;
-        let election = Election::new()
-            .id(id)
-            .shards(self.shards.unwrap_or(1))
-            .timings(timings);
-        Ok(Some(match self.leader_election_namespace.as_deref() {
-            None | Some("") => election,
-            Some(namespace) => election.namespace(namespace),
-        }))
     }
 }

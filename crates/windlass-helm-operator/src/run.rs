@@ -9,10 +9,8 @@ use crate::{
 };
 
 pub(crate) async fn run(flags: &RunFlags) -> Result<()> {
-    flags.logging.init()?;
-    flags.warn_of_deprecations();
+    flags.logging.init(&flags.manager)?;
     let settings = flags.settings()?;
-    let election = flags.replicas.election()?;
     let watches = watches::load(
         &flags.watches_file,
         flags.reconcile_period,
@@ -22,29 +20,15 @@ pub(crate) async fn run(flags: &RunFlags) -> Result<()> {
 
     let helm = Helm::new(&settings).await?;
 
-    let serving = &flags.serving;
-    let mut builder = Manager::builder("windlass-helm-operator")
-        .namespaces(&settings.namespaces)
-        .probes(serving.health_probe_bind_address.clone())
-        .shutdown_timeout(flags.graceful_shutdown_timeout);
-    if let Some(path) = &settings.kubeconfig {
-        builder = builder.kubeconfig(path);
-    }
-    if let Some(election) = election {
-        builder = builder.election(election);
-    }
-    if !serving.metrics_secure {
-        builder = builder.metrics(serving.metrics_address().clone());
-    }
-    if serving.debug_route {
-        builder = builder.debug_route();
-    }
-    let manager = builder.build().await?;
+    let mut standard = flags.manager.clone();
+    let secure_metrics = (flags.serving.metrics_secure).then(|| standard.take_metrics_address());
+    let builder = Manager::builder("windlass-helm-operator").version(VERSION);
+    let manager = builder.flags(standard).build().await?;
 
     metrics::register(&manager, &watches);
     reconciler::register(&manager, &settings, watches, &helm)?;
-    if serving.metrics_secure {
-        metrics::serve_securely(&manager, serving).await?;
+    if let Some(address) = secure_metrics {
+        metrics::serve_securely(&manager, &address, &flags.serving).await?;
     }
     Ok(manager.run().await?)
 }

@@ -3,12 +3,12 @@
 use std::{borrow::Cow, sync::Arc, time::Duration};
 
 use dashmap::DashMap;
-use http::{HeaderValue, Request, StatusCode, header};
+use http::{HeaderValue, Request, Response, StatusCode, header};
 use http_body_util::{BodyExt, LengthLimitError, Limited};
 use kube::{Client, client::Body, core::discovery::v2::ACCEPT_AGGREGATED_DISCOVERY_V2};
 use tokio::{
     sync::Mutex,
-    time::{Instant, sleep_until, timeout},
+    time::{Instant, sleep, sleep_until, timeout},
 };
 
 use crate::{
@@ -20,6 +20,7 @@ use crate::{
 /// Covers the client's own retries of a 503, which would otherwise go on for minutes.
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
 const MIN_REQUEST_GAP: Duration = Duration::from_millis(100);
+const DEFAULT_RETRY_AFTER: Duration = Duration::from_secs(1);
 const MAX_DOCUMENT_BYTES: usize = 64 << 20;
 
 pub(crate) struct Documents {
@@ -114,6 +115,21 @@ impl Documents {
         self.snapshots.insert(location, Arc::new(snapshot));
     }
 
+    /// Waits out each 429, for as long as the caller does.
+    async fn send(&self, request: Request<()>) -> Result<Response<Body>, FetchError> {
+        loop {
+            let attempt = self.client.send(request.clone().map(|()| Body::empty()));
+            let response = attempt.await.map_err(transport)?;
+            if response.status() != StatusCode::TOO_MANY_REQUESTS {
+                return Ok(response);
+            }
+            let seconds = response.headers().get(header::RETRY_AFTER);
+            let seconds = seconds.and_then(|value| value.to_str().ok()?.parse().ok());
+            drop(response);
+            sleep(Duration::from_secs(seconds.unwrap_or(0)).max(DEFAULT_RETRY_AFTER)).await;
+        }
+    }
+
     async fn fetch(&self, location: &Location, last: Option<&Read>) -> Result<Read, FetchError> {
         let began = Instant::now();
         let accept = match location {
@@ -125,13 +141,8 @@ impl Documents {
         if let Some(etag) = last.and_then(|read| read.etag.as_ref()) {
             request = request.header(header::IF_NONE_MATCH, etag);
         }
-        let request = request.body(Body::empty()).map_err(transport)?;
-        let (head, body) = self
-            .client
-            .send(request)
-            .await
-            .map_err(transport)?
-            .into_parts();
+        let request = request.body(()).map_err(transport)?;
+        let (head, body) = self.send(request).await?.into_parts();
 
         let document = match (head.status, location, last) {
             (StatusCode::NOT_MODIFIED, _, Some(last)) => {

@@ -11,7 +11,7 @@
 //!   for one second.
 //! - "No such kind" and "discovery failed" are different errors: see [`Error::is_no_such_kind`].
 //! - An aggregated API that is down delays no lookup in another group.
-//! - A request is given up after 10 seconds, and a document over 64 MiB is refused.
+//! - A request waits out a 429, and is given up after 10 seconds. A document over 64 MiB is refused.
 //!
 //! Hits never expire, and the mapper watches nothing. Whoever sees a 404 or changes a
 //! CustomResourceDefinition calls [`Mapper::invalidate`].

@@ -346,3 +346,16 @@ async fn all_is_fresh_and_ordered_and_leaves_out_a_dead_group() {
     server.fail("/apis", 500, "");
     assert!(!mapper.all().await.unwrap_err().is_no_such_kind());
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_429_is_waited_out() {
+    let (server, mapper) = serving(&[]);
+    server.fail("/apis", 429, "");
+    let recovery = async {
+        sleep(Duration::from_millis(1500)).await;
+        server.serve("/apis", aggregated(&["Cart"]));
+    };
+    let cart = shop("Cart");
+    tokio::join!(mapper.mapping(&cart), recovery).0.unwrap();
+    assert_eq!(server.take_requests().len(), 3);
+}

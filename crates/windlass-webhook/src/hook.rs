@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 use windlass_object::Gvk;
+use windlass_object::{Clock, Random};
 use windlass_strategy::{CustomResource, FieldError, Rejection, Request, StatusStrategy, Strategy};
 
 use crate::review::{Answer, Question};
@@ -124,7 +125,7 @@ impl<'a> Write<'a> {
         };
         let mut request = Request::new()
             .with_api_version(strategy.gvk().api_version())
-            .with_time(std::time::SystemTime::now());
+            .with_time(Clock::system().now());
         if !question.namespace.is_empty() {
             request = request.with_namespace(&question.namespace);
         }
@@ -173,7 +174,7 @@ impl<'a> Write<'a> {
         let Some(prefix) = metadata["generateName"].as_str().filter(|_| unnamed) else {
             return false;
         };
-        let seed = fastrand::u64(..);
+        let seed = Random::from_entropy().u64();
         let name = self.strategy.generate_name(prefix, seed);
         let usual = name == self.plain.generate_name(prefix, seed);
         metadata["name"] = name.into();

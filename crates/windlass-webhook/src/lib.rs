@@ -11,6 +11,7 @@
 //! - A renewed certificate is used from the next connection on. A broken or half-written pair of
 //!   files leaves the last good one in use.
 //! - A body over 8 MiB or nested over 128 deep is refused, and a client that stalls is dropped.
+//!   At most 128 connections are open, and stalled ones give way to new ones.
 //! - The UID, resource version, generation and timestamps stay the API server's.
 //!
 //! TLS uses the rustls provider that the application installed, and otherwise *ring*.
@@ -43,11 +44,11 @@
 
 mod certificate;
 mod configuration;
-mod connection;
 mod error;
 mod hook;
 mod review;
 mod server;
+mod site;
 #[cfg(test)]
 mod tests;
 

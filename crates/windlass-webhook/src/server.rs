@@ -1,25 +1,24 @@
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::fmt;
 use std::net::SocketAddr;
 use std::path::PathBuf;
-use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::net::TcpListener;
-use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
+use windlass_listener::Listener;
 
 use crate::certificate::{Certificate, Files};
-use crate::connection::Site;
 use crate::hook::Phase;
+use crate::site::Site;
 use crate::{Error, Hook};
 
 /// Further connections wait in the kernel's queue.
-const MAX_CONNECTIONS: usize = 512;
+const MAX_CONNECTIONS: usize = 128;
 
 /// An HTTPS server of [`Hook`]s, bound to its port.
 pub struct Server {
-    listener: TcpListener,
+    listener: Listener,
     address: SocketAddr,
     site: Site,
 }
@@ -52,28 +51,7 @@ impl Server {
     /// Serves until `shutdown` is cancelled, and then finishes the requests that have begun.
     /// Dropping the future closes every connection at once.
     pub async fn run(self, shutdown: CancellationToken) {
-        let site = Arc::new(self.site);
-        let mut connections = JoinSet::new();
-        loop {
-            tokio::select! {
-                () = shutdown.cancelled() => break,
-                Some(_) = connections.join_next() => {}
-                accepted = self.listener.accept(), if connections.len() < MAX_CONNECTIONS => {
-                    match accepted {
-                        Ok((stream, _)) => {
-                            connections.spawn(site.clone().serve(stream, shutdown.clone()));
-                        }
-                        Err(error) => {
-                            // Most likely out of descriptors, until some connection ends.
-                            tracing::warn!(%error, "cannot accept a webhook connection");
-                            tokio::time::sleep(Duration::from_millis(100)).await;
-                        }
-                    }
-                }
-            }
-        }
-        drop(self.listener);
-        while connections.join_next().await.is_some() {}
+        self.listener.serve(self.site, shutdown).await;
     }
 }
 
@@ -125,7 +103,7 @@ impl ServerBuilder {
     /// # Errors
     /// An unusable certificate, key or address, or two hooks for one resource.
     pub async fn bind(self, address: SocketAddr) -> Result<Server, Error> {
-        let mut routes = HashMap::new();
+        let mut routes = BTreeMap::new();
         for hook in self.hooks {
             for phase in [Phase::Mutate, Phase::Validate] {
                 let path = hook.path(phase);
@@ -139,12 +117,13 @@ impl ServerBuilder {
         let listener = TcpListener::bind(address).await.map_err(failed)?;
         Ok(Server {
             address: listener.local_addr().map_err(failed)?,
-            listener,
+            listener: Listener::new(listener)
+                .max_connections(MAX_CONNECTIONS)
+                .client_timeout(self.client_timeout),
             site: Site {
                 certificate,
                 routes,
                 observers: Vec::new(),
-                client_timeout: self.client_timeout,
             },
         })
     }

@@ -1,21 +1,25 @@
 //! The manager's client: how it reaches the server, and what it adds to each request.
 
 mod cluster;
+#[cfg(feature = "http2")]
+mod http2;
+mod proxy;
 mod warnings;
 
 use std::{
     env::consts::{ARCH, OS},
     sync::Arc,
-    task::{Context, Poll},
 };
 
-use futures::{FutureExt, future::BoxFuture};
 use http::{HeaderValue, Request, Response, header::USER_AGENT};
-use kube::{Client, client::ClientBuilder};
-use tower::{Service, layer::layer_fn, service_fn};
+use kube::{Client, client::Body};
+use tower::service_fn;
 
 pub(crate) use self::cluster::Cluster;
-use self::{cluster::Connection, warnings::Warnings};
+use self::{
+    cluster::{Connection, Reply},
+    warnings::Warnings,
+};
 use crate::ManagerError;
 #[cfg(feature = "metrics")]
 use crate::{Metrics, metrics::Requests};
@@ -25,32 +29,41 @@ pub(crate) async fn connect(
     user_agent: HeaderValue,
     #[cfg(feature = "metrics")] metrics: &Metrics,
 ) -> Result<Client, ManagerError> {
-    let connection = cluster.connection().await?;
-    let shared = Arc::new(Shared {
+    let connection = cluster.connect().await?;
+    let namespace = connection.client.default_namespace().to_owned();
+    let valid_until = *connection.client.valid_until();
+    let sender = Arc::new(Sender {
         user_agent,
         warnings: Warnings::default(),
         #[cfg(feature = "metrics")]
         requests: Requests::new(metrics, connection.host()),
+        connection,
     });
-    match connection {
-        Connection::Client(client) => {
-            let namespace = client.default_namespace().to_owned();
-            let inner = service_fn(move |request| {
-                let client = client.clone();
-                async move { client.send(request).await }
-            });
-            Ok(Client::new(Observed { inner, shared }, namespace))
+    let service = service_fn(move |request| Arc::clone(&sender).send(request));
+    Ok(Client::new(service, namespace).with_valid_until(valid_until))
+}
+
+struct Sender {
+    connection: Connection,
+    user_agent: HeaderValue,
+    warnings: Warnings,
+    #[cfg(feature = "metrics")]
+    requests: Requests,
+}
+
+impl Sender {
+    async fn send(self: Arc<Self>, mut request: Request<Body>) -> kube::Result<Response<Reply>> {
+        let user_agent = request.headers_mut().entry(USER_AGENT);
+        user_agent.or_insert_with(|| self.user_agent.clone());
+        let (method, uri) = (request.method().clone(), request.uri().clone());
+        let reply = self.connection.send(request).await;
+        #[cfg(feature = "metrics")]
+        (self.requests).count(&method, reply.as_ref().ok().map(Response::status));
+        let response = reply?;
+        for warning in self.warnings.new_in(response.headers()) {
+            tracing::warn!(warning, %method, path = uri.path(), "the API server warns");
         }
-        Connection::Config(mut config) => {
-            config.default_retry = false;
-            let observe = layer_fn(|inner| Observed {
-                inner,
-                shared: Arc::clone(&shared),
-            });
-            let builder = ClientBuilder::try_from(*config);
-            let builder = builder.map_err(|error| ManagerError::Client(error.into()))?;
-            Ok(builder.with_layer(&observe).build())
-        }
+        Ok(response)
     }
 }
 
@@ -66,52 +79,6 @@ pub(crate) fn user_agent(program: &str, version: Option<&str>) -> HeaderValue {
     let ours = env!("CARGO_PKG_VERSION");
     let text = format!("{program}/{version} ({OS}/{ARCH}) windlass/{ours}");
     HeaderValue::try_from(text).unwrap_or(HeaderValue::from_static("windlass"))
-}
-
-struct Shared {
-    user_agent: HeaderValue,
-    warnings: Warnings,
-    #[cfg(feature = "metrics")]
-    requests: Requests,
-}
-
-/// Names the program in each request, and counts each answer and logs its warnings.
-struct Observed<S> {
-    inner: S,
-    shared: Arc<Shared>,
-}
-
-impl<S, In, Out> Service<Request<In>> for Observed<S>
-where
-    S: Service<Request<In>, Response = Response<Out>, Future: Send + 'static>,
-{
-    type Response = S::Response;
-    type Error = S::Error;
-    type Future = BoxFuture<'static, Result<S::Response, S::Error>>;
-
-    fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), S::Error>> {
-        self.inner.poll_ready(cx)
-    }
-
-    fn call(&mut self, mut request: Request<In>) -> Self::Future {
-        let shared = Arc::clone(&self.shared);
-        let user_agent = request.headers_mut().entry(USER_AGENT);
-        user_agent.or_insert_with(|| shared.user_agent.clone());
-        let (method, uri) = (request.method().clone(), request.uri().clone());
-        let reply = self.inner.call(request);
-        async move {
-            let reply = reply.await;
-            #[cfg(feature = "metrics")]
-            (shared.requests).count(&method, reply.as_ref().ok().map(Response::status));
-            if let Ok(response) = &reply {
-                for warning in shared.warnings.new_in(response.headers()) {
-                    tracing::warn!(warning, %method, path = uri.path(), "the API server warns");
-                }
-            }
-            reply
-        }
-        .boxed()
-    }
 }
 
 #[cfg(test)]

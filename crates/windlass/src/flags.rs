@@ -1,10 +1,20 @@
-use std::{path::PathBuf, time::Duration};
+use std::{
+    collections::BTreeSet,
+    path::{Path, PathBuf},
+    time::Duration,
+};
 
+use clap::builder::BoolishValueParser;
 use windlass_lease::Timings;
 
 use crate::{
-    Address, BoxError, Election, LogFormat, ManagerError, builder::Settings, client::Cluster,
+    Address, BoxError, Election, LogFormat, Logs, ManagerError, builder::Settings, client::Cluster,
 };
+
+#[cfg(feature = "metrics")]
+const METRICS: Address = Address::port(8080);
+/// Go's limit, about 292 years. It also keeps sums with an `Instant` from overflowing.
+const LONGEST: Duration = Duration::from_nanos(i64::MAX as u64);
 
 /// The standard flags, under the names that Go controllers use.
 ///
@@ -19,8 +29,8 @@ pub struct Flags {
     kubeconfig: Option<PathBuf>,
 
     /// The namespaces to watch, separated by commas [default: all]
-    #[arg(long, env = "WATCH_NAMESPACE", value_name = "NAMES")]
-    watch_namespace: Option<String>,
+    #[arg(long, env = "WATCH_NAMESPACE", value_name = "NAMES", value_parser = namespaces)]
+    watch_namespace: Option<Namespaces>,
 
     /// Where to serve /healthz and /readyz, or 0 for nowhere [default: :8081]
     #[arg(long, value_name = "ADDRESS")]
@@ -33,6 +43,7 @@ pub struct Flags {
 
     /// Work only while this replica holds a Lease
     #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    #[arg(value_parser = BoolishValueParser::new(), hide_possible_values = true)]
     leader_elect: Option<bool>,
 
     /// The name of the Lease [default: the name of the manager]
@@ -76,37 +87,74 @@ pub struct Flags {
     log_format: Option<LogFormat>,
 }
 
+#[derive(Clone, Debug)]
+struct Namespaces(Vec<String>);
+
 impl Flags {
+    /// The kubeconfig file that was given, for other programs that must reach the same cluster.
+    pub fn kubeconfig(&self) -> Option<&Path> {
+        self.kubeconfig.as_deref()
+    }
+
+    /// The namespaces that were given, in order. None means all.
+    pub fn namespaces(&self) -> &[String] {
+        self.watch_namespace.as_ref().map_or(&[], |list| &list.0)
+    }
+
+    /// The Lease's name, if one was given.
+    pub fn election_id(&self) -> Option<&str> {
+        self.leader_election_id
+            .as_deref()
+            .filter(|id| !id.is_empty())
+    }
+
+    /// The timings of the election that these flags ask for, if they ask for one.
+    ///
+    /// # Errors
+    ///
+    /// If the flags contradict each other.
+    pub fn election_timings(&self) -> Result<Option<Timings>, ManagerError> {
+        Ok(self.election(None)?.map(|election| election.timings))
+    }
+
+    /// Takes away the address of the metrics, for a program that serves them itself.
+    #[cfg(feature = "metrics")]
+    pub fn take_metrics_address(&mut self) -> Address {
+        (self.metrics_bind_address.replace(Address::OFF)).unwrap_or(METRICS)
+    }
+
+    /// Changes `logs` as the flags say, for a program that logs before it builds its manager.
+    pub fn logs(&self, mut logs: Logs) -> Logs {
+        if let Some(filter) = &self.log_level {
+            logs = logs.filter(filter);
+        }
+        if let Some(format) = self.log_format {
+            logs = logs.format(format);
+        }
+        logs
+    }
+
     /// A flag that was given beats the code, which beats the flag's default.
     pub(crate) fn apply(self, settings: &mut Settings) -> Result<(), ManagerError> {
         settings.election = self.election(settings.election.take())?;
+        settings.logs = Some(self.logs(settings.logs.take().unwrap_or_default()));
         if let Some(path) = self.kubeconfig {
             settings.cluster = Cluster::File(path);
         }
         if let Some(list) = self.watch_namespace {
-            let names = list.split(',').map(str::trim).filter(|it| !it.is_empty());
-            settings.namespaces = names.map(str::to_owned).collect();
+            settings.namespaces = list.0;
         }
         let probes = self.health_probe_bind_address.or(settings.probes.take());
         settings.probes = probes.or(Some(Address::port(8081)));
         #[cfg(feature = "metrics")]
         {
             let metrics = self.metrics_bind_address.or(settings.metrics.take());
-            settings.metrics = metrics.or(Some(Address::port(8080)));
+            settings.metrics = metrics.or(Some(METRICS));
         }
         if let Some(timeout) = self.graceful_shutdown_timeout {
             settings.shutdown_timeout = timeout;
         }
         settings.debug_route |= self.debug_route;
-
-        let mut logs = settings.logs.take().unwrap_or_default();
-        if let Some(filter) = self.log_level {
-            logs = logs.filter(filter);
-        }
-        if let Some(format) = self.log_format {
-            logs = logs.format(format);
-        }
-        settings.logs = Some(logs);
         Ok(())
     }
 
@@ -123,8 +171,12 @@ impl Flags {
         let coded = coded.unwrap_or_default();
         let timings = coded.timings;
         Ok(Some(Election {
-            id: self.leader_election_id.clone().or(coded.id),
-            namespace: self.leader_election_namespace.clone().or(coded.namespace),
+            id: self.election_id().map(str::to_owned).or(coded.id),
+            namespace: self
+                .leader_election_namespace
+                .clone()
+                .filter(|it| !it.is_empty())
+                .or(coded.namespace),
             shards: self.shards.unwrap_or(coded.shards),
             timings: Timings::new(
                 self.leader_election_lease_duration
@@ -138,7 +190,23 @@ impl Flags {
 }
 
 fn duration(text: &str) -> Result<Duration, BoxError> {
-    Ok(text.parse::<jiff::SignedDuration>()?.try_into()?)
+    if text == "0" {
+        return Ok(Duration::ZERO);
+    }
+    let duration: Duration = text.parse::<jiff::SignedDuration>()?.try_into()?;
+    Ok(duration.min(LONGEST))
+}
+
+fn namespaces(list: &str) -> Result<Namespaces, String> {
+    let names = list.split(',').map(str::trim).filter(|it| !it.is_empty());
+    let names = BTreeSet::from_iter(names);
+    let is_allowed = |byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-');
+    match names.iter().find(|name| !name.bytes().all(is_allowed)) {
+        Some(name) => Err(format!(
+            "{name:?}, here or in WATCH_NAMESPACE, is not a namespace's name"
+        )),
+        None => Ok(Namespaces(names.into_iter().map(str::to_owned).collect())),
+    }
 }
 
 #[cfg(test)]
@@ -171,7 +239,7 @@ mod tests {
 
     #[test]
     fn only_the_flags_that_are_given_beat_the_code() {
-        let line = "--shards 8 --leader-election-lease-duration 1m30s --watch-namespace=a,,b";
+        let line = "--shards 8 --leader-election-lease-duration 1m30s --watch-namespace=b,,a,b";
         let settings = applied(coded(), line).unwrap();
         let election = settings.election.unwrap();
         assert_eq!(
@@ -187,7 +255,7 @@ mod tests {
     fn the_election_is_turned_on_and_off_as_manifests_write_it() {
         for (settings, line, elected) in [
             (Settings::default(), "--leader-elect", true),
-            (Settings::default(), "--leader-elect=true", true),
+            (Settings::default(), "--leader-elect=T", true),
             (Settings::default(), "--shards=3", true),
             (Settings::default(), "--leader-election-id=lock", false),
             (coded(), "--leader-elect=false", false),
@@ -207,6 +275,7 @@ mod tests {
             ("--leader-election-retry-period=2", "retry-period"),
             ("--graceful-shutdown-timeout=-1s", "shutdown-timeout"),
             ("--shards=3 --leader-elect=false", "--shards needs Leases"),
+            ("--watch-namespace=a/b", "\"a/b\""),
             ("--health-probe-bind-address=8081", "HOST:PORT"),
         ] {
             let error = applied(coded(), line).err().unwrap().to_string();

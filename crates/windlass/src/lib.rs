@@ -39,9 +39,9 @@
 //!
 //! # Features
 //!
-//! `built-in` (the offline rules of Kubernetes' own kinds), `metrics`, `schemars` and `webhook` are
-//! on by default. The application picks its Kubernetes
-//! version with a feature of `k8s-openapi`, and its TLS stack with features of `kube`.
+//! `built-in` (the offline rules of Kubernetes' own kinds), `http2` (many watches on few
+//! connections), `metrics`, `schemars` and `webhook` are on by default. The application picks its
+//! Kubernetes version with a feature of `k8s-openapi`, and its TLS stack with features of `kube`.
 
 mod address;
 mod builder;
@@ -86,6 +86,7 @@ pub use windlass_cache as cache;
 pub use windlass_controller as controller;
 pub use windlass_handler as handler;
 pub use windlass_lease as lease;
+pub use windlass_listener as listener;
 pub use windlass_manifest as manifest;
 pub use windlass_object as object;
 pub use windlass_ownership as ownership;

@@ -89,6 +89,12 @@ impl fmt::Debug for Metrics {
     }
 }
 
+/// controller-runtime's buckets for queues and webhooks, from 10 ns to 1000 s. Go finds each by
+/// multiplying the last, and the rounding shows in the `le` labels, so we do the same.
+fn decades() -> impl Iterator<Item = f64> {
+    std::iter::successors(Some(1e-8), |bound| Some(bound * 10.0)).take(12)
+}
+
 type Labels<'a> = Vec<(&'static str, &'a str)>;
 
 /// Writes one name's description and its series.

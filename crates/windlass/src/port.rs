@@ -1,7 +1,11 @@
-use std::net::SocketAddr;
+use std::{io, net::SocketAddr};
 
 use axum::Router;
-use tokio::net::TcpListener;
+use bytes::Bytes;
+use http::{Request, Response};
+use tokio::net::{TcpListener, TcpStream};
+use tower::ServiceExt;
+use windlass_listener::{Exchange, Incoming, Listener, Site};
 
 use crate::{
     Address, ManagerError,
@@ -43,12 +47,30 @@ impl Port {
 
     pub(crate) fn serve(self, routes: Router) -> Part {
         let name = format!("the server of the {}", self.what);
-        Part::new(name.clone(), Stage::Endpoints, |_| async {
-            let served = axum::serve(self.listener, routes).await;
-            served.map_err(|error| ManagerError::Task {
-                name,
-                source: error.into(),
-            })
+        Part::new(name, Stage::Endpoints, |stop| async {
+            Listener::new(self.listener)
+                .serve(Routes(routes), stop)
+                .await;
+            Ok(())
         })
+    }
+}
+
+/// Plain HTTP, and requests that have no body.
+struct Routes(Router);
+
+impl Site for Routes {
+    type Stream = TcpStream;
+
+    async fn open(&self, stream: TcpStream) -> io::Result<TcpStream> {
+        Ok(stream)
+    }
+
+    async fn respond(&self, request: Request<Incoming>, exchange: &Exchange) -> Response<Bytes> {
+        exchange.received();
+        let Ok(response) = self.0.clone().oneshot(request).await;
+        let (head, body) = response.into_parts();
+        let body = axum::body::to_bytes(body, usize::MAX).await;
+        Response::from_parts(head, body.unwrap_or_default())
     }
 }

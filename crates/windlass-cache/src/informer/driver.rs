@@ -73,7 +73,7 @@ impl Driver<'_> {
                 continue;
             };
             let list = List {
-                client: &upstream.client,
+                upstream,
                 path: &path,
                 filter,
                 detail,
@@ -229,7 +229,7 @@ impl Driver<'_> {
         packer: &mut Packer,
         version: &mut String,
     ) -> Result<(), Cause> {
-        let mut watch = Watch::open(list, version, self.upstream).await?;
+        let mut watch = Watch::open(list, version).await?;
         self.feed.heard();
         (self.feed).update(|state| (state.failure, state.watch_tried) = (None, true));
         while let Some(line) = watch.next().await? {

@@ -38,7 +38,7 @@ async fn matches_server(upstream: &Upstream, feed: &Feed) -> Option<()> {
     let filter = &feed.source.filter;
     let mapping = upstream.mapper.mapping(&filter.gvk).await.ok()?;
     let list = List {
-        client: &upstream.client,
+        upstream,
         path: &feed.source.reach.path(&mapping)?,
         filter,
         detail: Detail::Metadata,

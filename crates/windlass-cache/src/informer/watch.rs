@@ -14,7 +14,6 @@ use tokio_util::{
 
 use crate::{
     Detail,
-    cache::Upstream,
     error::Cause,
     list::List,
     object::Raw,
@@ -39,12 +38,8 @@ pub(super) enum Line<'a> {
 
 impl Watch {
     /// Watches the collection that `list` read, from `version` on.
-    pub(super) async fn open(
-        list: &List<'_>,
-        version: &str,
-        upstream: &Upstream,
-    ) -> Result<Self, Cause> {
-        let idle_timeout = upstream.idle_timeout;
+    pub(super) async fn open(list: &List<'_>, version: &str) -> Result<Self, Cause> {
+        let (upstream, idle_timeout) = (list.upstream, list.upstream.idle_timeout);
         let mut request = Request::new(Method::GET, list.path.to_owned())
             .filter(list.filter)
             .parameter("watch", true)
@@ -55,7 +50,7 @@ impl Watch {
         if list.detail == Detail::Metadata {
             request = request.accept(METADATA);
         }
-        let response = within(idle_timeout, request.open(list.client)).await?;
+        let response = within(idle_timeout, request.open(&upstream.client)).await?;
         let chunks = response.into_body().into_data_stream();
         let reader = StreamReader::new(chunks.map_err(io::Error::other));
         Ok(Self {

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use clap::Args;
-use windlass::{LogFormat, Logs};
+use windlass::{Flags, LogFormat, Logs};
 
 #[derive(Debug, Args)]
 #[command(next_help_heading = "Logs")]
@@ -35,13 +35,15 @@ const TIME_ENCODINGS: [&str; 7] = [
 ];
 
 impl LogFlags {
-    pub(crate) fn init(&self) -> Result<()> {
+    pub(crate) fn init(&self, standard: &Flags) -> Result<()> {
         let format = if self.is_console() {
             LogFormat::Text
         } else {
             LogFormat::Json
         };
-        Logs::new().filter(self.filter()).format(format).init()?;
+        standard
+            .logs(Logs::new().filter(self.filter()).format(format))
+            .init()?;
         if let Some(asked) = &self.zap_time_encoding
             && !TIME_ENCODINGS[..3]
                 .iter()

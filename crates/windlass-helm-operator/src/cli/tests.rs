@@ -9,10 +9,7 @@ fn run(flags: &str) -> Result<Box<RunFlags>, String> {
     else {
         panic!("not `run`")
     };
-    flags
-        .settings()
-        .and(flags.replicas.election())
-        .map_err(|error| format!("{error:#}"))?;
+    flags.settings().map_err(|error| format!("{error:#}"))?;
     Ok(flags)
 }
 
@@ -52,16 +49,12 @@ fn switches_take_go_booleans_and_the_last_flag_wins() {
 }
 
 #[test]
-fn namespaces_are_trimmed_and_blanks_dropped() {
-    let mut flags = run("").unwrap();
-    for (list, expected) in [
-        (" b, a ,,b", ["a", "b"].as_slice()),
-        (" , ", &[]),
-        ("", &[]),
-    ] {
-        flags.watch_namespace = Some(list.into());
-        assert_eq!(flags.settings().unwrap().namespaces, expected);
-    }
+fn the_older_name_of_the_metrics_address_works() {
+    let address = run("--metrics-addr=:1")
+        .unwrap()
+        .manager
+        .take_metrics_address();
+    assert_eq!(address.to_string(), ":1");
 }
 
 #[test]
@@ -97,14 +90,6 @@ fn zap_flags_choose_the_format_and_level() {
 #[test]
 fn bad_flags_are_named() {
     for (flags, cause) in [
-        (
-            "--metrics-addr=:1 --metrics-bind-address=:2",
-            "cannot be used with",
-        ),
-        (
-            "--enable-leader-election --leader-elect",
-            "cannot be used with",
-        ),
         ("--metrics-require-rbac", "needs --metrics-secure"),
         (
             "--metrics-require-rbac --metrics-secure=false",

@@ -1,16 +1,16 @@
 //! Asks the API server who a caller is, and whether they may read the metrics.
 
-use std::{
-    collections::HashMap,
-    time::{Duration, Instant},
-};
+use std::{collections::HashMap, time::Duration};
 
 use anyhow::Result;
 use http::{HeaderMap, Request, StatusCode, header};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
-use tokio::{sync::Semaphore, time::timeout};
+use tokio::{
+    sync::Semaphore,
+    time::{Instant, timeout},
+};
 
 /// A caller who was let in is not asked about again for this long. Refusals are not kept.
 const TRUST: Duration = Duration::from_secs(60);

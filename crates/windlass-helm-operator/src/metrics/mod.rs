@@ -43,7 +43,7 @@ impl Collector for Operator {
             None,
             MetricType::Gauge,
         )?;
-        for view in &self.0 {
+        for view in self.0.iter().filter(|view| view.has_synced()) {
             let gvk = view.gvk();
             for resource in view.list(None, &windlass::object::Selector::everything()) {
                 let meta = resource.meta();

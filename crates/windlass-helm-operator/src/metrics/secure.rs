@@ -2,28 +2,35 @@
 
 use std::{
     convert::Infallible,
+    io,
     path::{Path, PathBuf},
     sync::Arc,
     time::Duration,
 };
 
 use anyhow::{Context, Result};
-use axum::{Router, routing::get};
-use axum_server::tls_rustls::RustlsConfig;
-use http::{HeaderMap, StatusCode, header};
+use bytes::Bytes;
+use http::{HeaderValue, Request, Response, StatusCode, header};
+use parking_lot::Mutex;
 use rustls::{
     ServerConfig,
     pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
 };
-use windlass::{Manager, Metrics};
+use tokio::net::TcpStream;
+use tokio_rustls::{TlsAcceptor, server::TlsStream};
+use windlass::{Address, Manager, Metrics};
+use windlass_listener::{Exchange, Incoming, Listener, Site};
 
 use super::access::Reviewer;
 use crate::cli::ServingFlags;
 
 const RELOAD_PERIOD: Duration = Duration::from_secs(10);
 
-pub(crate) async fn serve_securely(manager: &Manager, flags: &ServingFlags) -> Result<()> {
-    let address = flags.metrics_address();
+pub(crate) async fn serve_securely(
+    manager: &Manager,
+    address: &Address,
+    flags: &ServingFlags,
+) -> Result<()> {
     let listener = address
         .bind()
         .await
@@ -35,37 +42,60 @@ pub(crate) async fn serve_securely(manager: &Manager, flags: &ServingFlags) -> R
         folder: flags.metrics_cert_path.clone().or_else(mounted_folder),
         http2: flags.enable_http2,
     };
-    let config = RustlsConfig::from_config(tls.load()?);
+    let config = Arc::new(Mutex::new(tls.load()?));
     tracing::info!(what = "metrics", address = %listener.local_addr()?, tls = true, "serving");
 
-    let metrics = manager.metrics().clone();
-    let reviewer = flags
-        .metrics_require_rbac
-        .then(|| Arc::new(Reviewer::new(manager.client().clone())));
-    let scrape = move |headers: HeaderMap| async move {
-        if let Some(reviewer) = reviewer {
-            reviewer.admit(&headers).await?;
-        }
-        Ok::<_, StatusCode>((
-            [(header::CONTENT_TYPE, Metrics::CONTENT_TYPE)],
-            metrics.encode(),
-        ))
+    let site = Scrapes {
+        config: Arc::clone(&config),
+        metrics: manager.metrics().clone(),
+        reviewer: (flags.metrics_require_rbac).then(|| Reviewer::new(manager.client().clone())),
     };
-    let routes = Router::new().route("/metrics", get(scrape));
-    let server = axum_server::from_tcp_rustls(listener.into_std()?, config.clone())?;
-    let server = if tls.http2 {
-        server
-    } else {
-        server.http1_only()
+    let listener = match Listener::new(listener) {
+        listener if tls.http2 => listener.http2(),
+        listener => listener,
     };
     manager.task("secure metrics", move |stop| async move {
+        // A scrape that is under way need not hold up the shutdown.
         tokio::select! {
-            served = server.serve(routes.into_make_service()) => Ok(served?),
-            never = tls.follow_rotation(config) => match never {},
+            biased;
             () = stop.cancelled() => Ok(()),
+            () = listener.serve(site, stop.clone()) => Ok(()),
+            never = tls.follow_rotation(&config) => match never {},
         }
     });
     Ok(())
+}
+
+struct Scrapes {
+    config: Arc<Mutex<Arc<ServerConfig>>>,
+    metrics: Metrics,
+    reviewer: Option<Reviewer>,
+}
+
+impl Site for Scrapes {
+    type Stream = TlsStream<TcpStream>;
+
+    async fn open(&self, stream: TcpStream) -> io::Result<Self::Stream> {
+        let config = Arc::clone(&self.config.lock());
+        TlsAcceptor::from(config).accept(stream).await
+    }
+
+    async fn respond(&self, request: Request<Incoming>, exchange: &Exchange) -> Response<Bytes> {
+        exchange.received();
+        let admitted = match &self.reviewer {
+            _ if request.uri().path() != "/metrics" => Err(StatusCode::NOT_FOUND),
+            Some(reviewer) => reviewer.admit(request.headers()).await,
+            None => Ok(()),
+        };
+        let mut response = Response::new(Bytes::new());
+        match admitted {
+            Ok(()) => *response.body_mut() = self.metrics.encode().into(),
+            Err(status) => *response.status_mut() = status,
+        }
+        let media = HeaderValue::from_static(Metrics::CONTENT_TYPE);
+        response.headers_mut().insert(header::CONTENT_TYPE, media);
+        response
+    }
 }
 
 /// Where controller-runtime looks, so a mount made for it goes on working.
@@ -116,11 +146,11 @@ impl Tls {
         Ok(Arc::new(config))
     }
 
-    async fn follow_rotation(&self, config: RustlsConfig) -> Infallible {
+    async fn follow_rotation(&self, config: &Mutex<Arc<ServerConfig>>) -> Infallible {
         while self.folder.is_some() {
             tokio::time::sleep(RELOAD_PERIOD).await;
             match self.load() {
-                Ok(loaded) => config.reload_from_config(loaded),
+                Ok(loaded) => *config.lock() = loaded,
                 Err(error) => tracing::warn!(
                     error = format!("{error:#}"),
                     "keeping the last metrics certificate"

@@ -18,7 +18,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::{question, quorums};
 use crate::certificate::provider;
-use crate::connection::MAX_BODY_BYTES;
+use crate::site::MAX_BODY_BYTES;
 use crate::{Hook, Server, ServerBuilder};
 
 const PATH: &str = "/validate/quorums.v1.example.com";

@@ -16,11 +16,8 @@ use prometheus_client::{
 use windlass_controller::{Ending, Handle, Observer, QueueObserver};
 use windlass_workqueue::{Priority, WorkInProgress};
 
-use super::family;
+use super::{decades, family};
 
-const QUEUE_BUCKETS: [f64; 12] = [
-    1e-8, 1e-7, 1e-6, 1e-5, 1e-4, 1e-3, 1e-2, 0.1, 1.0, 10.0, 100.0, 1000.0,
-];
 const RECONCILE_BUCKETS: [f64; 40] = [
     0.005, 0.01, 0.025, 0.05, 0.1, 0.15, 0.2, 0.25, 0.3, 0.35, 0.4, 0.45, 0.5, 0.6, 0.7, 0.8, 0.9,
     1.0, 1.25, 1.5, 1.75, 2.0, 2.5, 3.0, 3.5, 4.0, 4.5, 5.0, 6.0, 7.0, 8.0, 9.0, 10.0, 15.0, 20.0,
@@ -62,8 +59,8 @@ impl Default for ControllerMetrics {
             normal_depth: Gauge::default(),
             adds: Counter::default(),
             retries: Counter::default(),
-            wait_time: Histogram::new(QUEUE_BUCKETS),
-            work_time: Histogram::new(QUEUE_BUCKETS),
+            wait_time: Histogram::new(decades()),
+            work_time: Histogram::new(decades()),
             in_progress: Mutex::default(),
         }
     }

@@ -3,11 +3,7 @@
 use prometheus_client::metrics::{counter::Counter, family::Family, histogram::Histogram};
 use windlass_webhook::Server;
 
-use super::Metrics;
-
-const BUCKETS: [f64; 11] = [
-    0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0,
-];
+use super::{Metrics, decades};
 
 type Label = (&'static str, String);
 
@@ -37,7 +33,7 @@ impl Webhooks {
     fn new(metrics: &Metrics) -> Self {
         let webhooks = Self {
             requests: Family::default(),
-            latency: Family::new_with_constructor(|| Histogram::new(BUCKETS)),
+            latency: Family::new_with_constructor(|| Histogram::new(decades())),
         };
         metrics.register(
             "controller_runtime_webhook_requests",

@@ -2,10 +2,12 @@
 
 #![cfg(test)]
 
+mod connections;
 #[path = "../programs/fleet.rs"]
 mod fleet;
 #[path = "../programs/http.rs"]
 mod http;
+mod install;
 mod leadership;
 mod manager;
 mod metrics;

@@ -61,5 +61,30 @@ async fn a_replica_that_does_not_lead_serves_its_webhooks_and_counts_their_reque
 
     let text = metrics.encode();
     assert!(text.contains(r#"controller_runtime_webhook_requests_total{code="200",webhook="/"#));
+    let bounds = text.lines().filter_map(|line| {
+        let labels = line.strip_prefix("controller_runtime_webhook_latency_seconds_bucket")?;
+        labels
+            .split_once("le=\"")?
+            .1
+            .split('"')
+            .next()?
+            .parse::<f64>()
+            .ok()
+    });
+    let of_controller_runtime = [
+        1e-8,
+        1e-7,
+        1e-6,
+        9.999999999999999e-6,
+        9.999999999999999e-5,
+        1e-3,
+        0.01,
+        0.1,
+        1.0,
+        10.0,
+        100.0,
+        1e3,
+    ];
+    assert_eq!(Vec::from_iter(bounds.take(12)), of_controller_runtime);
     assert!(text.contains(r#"controller_runtime_webhook_latency_seconds_count{webhook="/"#));
 }

@@ -1,6 +1,6 @@
 //! Starts `replica` processes over one namespace, and reads their logs.
 
-use std::path::PathBuf;
+use std::{net::SocketAddr, path::PathBuf};
 
 use futures::StreamExt;
 use jiff::Timestamp;
@@ -65,7 +65,7 @@ impl Fleet {
     }
 }
 
-fn program() -> PathBuf {
+pub(crate) fn program() -> PathBuf {
     let deps = std::env::current_exe().unwrap();
     let path = deps
         .parent()
@@ -119,7 +119,11 @@ impl Replica {
 
     /// The status and body of its answer on the `probes` or the `metrics` port.
     pub(crate) async fn get(&self, port: &str, path: &str) -> (u16, String) {
-        let address = eventually("the port", || async {
+        crate::http::get(self.address(port).await, path).await
+    }
+
+    pub(crate) async fn address(&self, port: &str) -> SocketAddr {
+        eventually("the port", || async {
             let logs = self.0.logs();
             let line = logs
                 .lines()
@@ -128,8 +132,8 @@ impl Replica {
                 .as_str()?
                 .parse()
                 .ok()
-        });
-        crate::http::get(address.await, path).await
+        })
+        .await
     }
 
     pub(crate) async fn ready(&self) {

@@ -79,6 +79,7 @@ async fn beat(writer: Writer, namespace: String) {
 async fn main() -> anyhow::Result<()> {
     let arguments = Arguments::parse();
     let manager = Manager::builder("replica")
+        .version("1.2.3")
         .flags(arguments.manager)
         .build()
         .await?;

@@ -1,23 +1,17 @@
-//! One client's connection, from the handshake to its last reply.
+//! Answers the API server's requests.
 
-use std::collections::HashMap;
-use std::convert::Infallible;
-use std::pin::pin;
-use std::sync::Arc;
-use std::time::Duration;
+use std::collections::BTreeMap;
+use std::io;
 
 use bytes::Bytes;
 use http::header::CONTENT_TYPE;
 use http::{HeaderValue, Method, Request, Response, StatusCode};
-use http_body_util::{BodyExt, Full, LengthLimitError, Limited};
-use hyper::body::{Body, Incoming};
-use hyper::server::conn::http1;
-use hyper::service::service_fn;
-use hyper_util::rt::TokioIo;
+use http_body_util::{BodyExt, LengthLimitError, Limited};
+use hyper::body::Body;
 use tokio::net::TcpStream;
-use tokio::sync::watch;
-use tokio::time::{Instant, timeout};
-use tokio_util::sync::CancellationToken;
+use tokio::time::Instant;
+use tokio_rustls::server::TlsStream;
+use windlass_listener::{Exchange, Incoming};
 
 use crate::Served;
 use crate::certificate::Certificate;
@@ -26,84 +20,33 @@ use crate::review::{Answer, Review};
 
 /// A review holds two objects, and the API server takes none over 3 MiB.
 pub(crate) const MAX_BODY_BYTES: usize = 8 << 20;
-/// The longest that the API server can be told to wait for a webhook.
-const HOOK_TIMEOUT: Duration = Duration::from_secs(30);
-/// The API server closes an idle connection after 90 s. Closing first would race its next request.
-const IDLE_TIMEOUT: Duration = Duration::from_secs(100);
 
 type Observer = Box<dyn Fn(&Served<'_>) + Send + Sync>;
 type Refusal = (StatusCode, String);
-/// The time allowed for the step that a connection has just begun.
-type Allowance = watch::Sender<Duration>;
 
 /// What all connections share.
 pub(crate) struct Site {
     pub(crate) certificate: Certificate,
-    pub(crate) routes: HashMap<String, (Hook, Phase)>,
+    pub(crate) routes: BTreeMap<String, (Hook, Phase)>,
     pub(crate) observers: Vec<Observer>,
-    pub(crate) client_timeout: Duration,
 }
 
-impl Site {
-    pub(crate) async fn serve(self: Arc<Self>, stream: TcpStream, shutdown: CancellationToken) {
-        let (allowance, mut allowed) = watch::channel(self.client_timeout);
-        let overrun = async {
-            loop {
-                let limit = *allowed.borrow_and_update();
-                if timeout(limit, allowed.changed()).await.is_err() {
-                    break;
-                }
-            }
-        };
-        tokio::select! {
-            () = overrun => tracing::debug!("dropped a stalled or idle webhook connection"),
-            ended = self.converse(stream, &allowance, &shutdown) => {
-                if let Err(error) = ended {
-                    tracing::debug!(%error, "a webhook connection failed");
-                }
-            }
-        }
+impl windlass_listener::Site for Site {
+    type Stream = TlsStream<TcpStream>;
+
+    async fn open(&self, stream: TcpStream) -> io::Result<Self::Stream> {
+        self.certificate.acceptor().await.accept(stream).await
     }
 
-    async fn converse(
-        &self,
-        stream: TcpStream,
-        allowance: &Allowance,
-        shutdown: &CancellationToken,
-    ) -> Result<(), Box<dyn std::error::Error + Send + Sync>> {
-        stream.set_nodelay(true)?;
-        let handshake = self.certificate.acceptor().await.accept(stream);
-        let Some(stream) = shutdown.run_until_cancelled(handshake).await.transpose()? else {
-            return Ok(());
-        };
-        let service = service_fn(|request| async {
-            Ok::<_, Infallible>(self.respond(request, allowance).await)
-        });
-        let mut connection =
-            pin!(http1::Builder::new().serve_connection(TokioIo::new(stream), service));
-        if let Some(ended) = shutdown.run_until_cancelled(&mut connection).await {
-            return Ok(ended?);
-        }
-        connection.as_mut().graceful_shutdown();
-        Ok(timeout(HOOK_TIMEOUT, connection).await??)
-    }
-
-    async fn respond(
-        &self,
-        request: Request<Incoming>,
-        allowance: &Allowance,
-    ) -> Response<Full<Bytes>> {
+    async fn respond(&self, request: Request<Incoming>, exchange: &Exchange) -> Response<Bytes> {
         let started = Instant::now();
         let Some((path, (hook, phase))) = self.routes.get_key_value(request.uri().path()) else {
             return response(Err((StatusCode::NOT_FOUND, "no such hook".to_owned())));
         };
         let outcome = async {
-            allowance.send_replace(self.client_timeout);
             let body = read_body(request).await?;
-            allowance.send_replace(HOOK_TIMEOUT);
-            let review = admit(hook.clone(), *phase, &body).await?;
-            allowance.send_replace(IDLE_TIMEOUT);
-            Ok(review)
+            exchange.received();
+            admit(hook.clone(), *phase, &body).await
         };
         let response = response(outcome.await);
         let served = Served {
@@ -154,12 +97,12 @@ async fn admit(hook: Hook, phase: Phase, body: &[u8]) -> Result<String, Refusal>
     Ok(answer.into_review(&uid).to_string())
 }
 
-fn response(outcome: Result<String, Refusal>) -> Response<Full<Bytes>> {
+fn response(outcome: Result<String, Refusal>) -> Response<Bytes> {
     let (status, media, body) = match outcome {
         Ok(review) => (StatusCode::OK, "application/json", review),
         Err((status, message)) => (status, "text/plain; charset=utf-8", message),
     };
-    let mut response = Response::new(Full::from(body));
+    let mut response = Response::new(Bytes::from(body));
     *response.status_mut() = status;
     let media = HeaderValue::from_static(media);
     response.headers_mut().insert(CONTENT_TYPE, media);

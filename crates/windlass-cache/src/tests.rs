@@ -1,0 +1,71 @@
+//! One key that writes to thousands of namespaces, each with a watch of its own.
+
+use std::convert::Infallible;
+
+use http::{Method, Request, Response};
+use kube::{Client, client::Body};
+use serde_json::{Value, json};
+use windlass_object::{Gvk, Key};
+
+use crate::{Cache, Ledger, Query, Write};
+
+const NAMESPACES: usize = 5000;
+
+/// Every namespace has the ConfigMap `a`, at version 1. Watches are never answered.
+async fn answer(request: Request<Body>) -> Result<Response<Body>, Infallible> {
+    let path = Vec::from_iter(request.uri().path().split('/'));
+    let object = |namespace| json!({"metadata": {"namespace": namespace, "name": "a", "uid": namespace, "resourceVersion": "1"}});
+    let body: Value = match path[1..] {
+        _ if request
+            .uri()
+            .query()
+            .is_some_and(|it| it.contains("watch=")) =>
+        {
+            std::future::pending().await
+        }
+        ["api"] => json!({"versions": ["v1"]}),
+        ["api", "v1"] => {
+            json!({"resources": [{"name": "configmaps", "kind": "ConfigMap", "namespaced": true, "verbs": ["list"]}]})
+        }
+        [_, _, _, namespace, _] if request.method() == Method::GET => {
+            json!({"metadata": {"resourceVersion": "1"}, "items": [object(namespace)]})
+        }
+        [_, _, _, namespace, ..] => object(namespace),
+        _ => panic!("nothing at {path:?}"),
+    };
+    Ok(Response::new(body.to_string().into_bytes().into()))
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_write_or_a_read_concerns_only_the_watch_of_its_namespace() {
+    let cache = Cache::new(Client::new(tower::service_fn(answer), "default"));
+    let (ledger, owner) = (Ledger::new(&cache), Key::cluster("owner"));
+    let (maps, writer) = (
+        Query::new(Gvk::new("", "v1", "ConfigMap")),
+        ledger.writer(owner.clone(), "test"),
+    );
+    let names = Vec::from_iter((0..NAMESPACES).map(|number| format!("n{number}")));
+    let mut subscriptions = Vec::new();
+    for name in &names {
+        subscriptions.push(cache.watch(maps.clone().namespaces([name])).subscribe());
+        let map = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"namespace": name, "name": "a"}});
+        writer.write(Write::apply(map)).await.unwrap();
+    }
+    ledger.settle(&owner).await;
+
+    let all = cache.watch(maps.clone().namespaces(&names));
+    for name in &names {
+        assert_eq!(
+            cache
+                .informers_of(maps.gvk().group_kind(), Some(name))
+                .len(),
+            1
+        );
+        assert_eq!(
+            all.get(&Key::namespaced(name, "a")).unwrap().meta().uid(),
+            name
+        );
+    }
+    assert!(["a", "n1x", "z"].iter().all(|name| !all.covers(Some(name))));
+    assert_eq!(cache.unsynced_reads(), 0);
+}
