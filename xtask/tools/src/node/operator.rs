@@ -182,7 +182,7 @@ async fn leaves_no_zombies(cluster: &Cluster) -> Result<()> {
         ))
         .await?;
     cluster
-        .eventually("only tini and the operator are left", || async {
+        .eventually("the orphan is reaped", || async {
             ensure!(lent.join("ended").exists(), "the orphan still runs");
             let tasks = Task::in_container_of(OPERATOR_FLAG)?;
             let states = Vec::from_iter(
@@ -190,7 +190,8 @@ async fn leaves_no_zombies(cluster: &Cluster) -> Result<()> {
                     .iter()
                     .map(|it| (it.status("Name"), it.status("State"))),
             );
-            ensure!(states.len() == 2, "the processes are {states:?}");
+            let is_left = |(name, state): &(String, String)| name == "sh" || state == "Z";
+            ensure!(!states.iter().any(is_left), "the processes are {states:?}");
             Ok(())
         })
         .await?;

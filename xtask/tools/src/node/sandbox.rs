@@ -12,17 +12,18 @@ use rustix::fs::{Access, access};
 
 const NAMESPACES: [&str; 6] = ["user", "net", "mnt", "pid", "uts", "ipc"];
 /// Only a process outside the user namespace may map its users, so the shell waits for that. The
-/// next program that it starts is then root there.
-const ENTER: &str = r#"echo entered; read -r _ && exec unshare --pid --fork --kill-child "$@""#;
+/// next program that it starts is then root there. It also removes the test's folder, `$0`, in case
+/// its caller was killed.
+const ENTER: &str = r#"trap : HUP INT TERM; echo entered
+read -r _ && unshare --net --mount --uts --ipc --pid --fork --kill-child "$@"
+status=$?; rm -rf -- "$0"; exit $status"#;
 /// Folders that the kubelet and containerd write to, whatever their settings.
 const REPLACED: [&str; 3] = ["/run", "/var/lib", "/var/log"];
 
 /// Runs this program's `node-inside` in new namespaces.
 pub(super) async fn run(tini: &Path, folder: &Path) -> Result<()> {
     let mut command = Command::new("unshare");
-    command.args([
-        "--user", "--net", "--mount", "--uts", "--ipc", "sh", "-c", ENTER, "sh",
-    ]);
+    command.args(["--user", "sh", "-c", ENTER]).arg(folder);
     command.arg(tini).arg("--").arg(std::env::current_exe()?);
     command.arg("node-inside").arg(folder);
     // No proxy, kubeconfig or socket of the caller's may be found from there.
