@@ -1,8 +1,14 @@
 use std::fmt;
 
-use crate::{GateError, Plan, condition::UPDATE_FAILED, text::with_causes};
+use windlass_gate::GateError;
+use windlass_object::text::with_causes;
+use windlass_plan::InventoryError;
+use windlass_status::reason::{INVALID_ANNOTATION, UPDATE_FAILED};
 
-/// Why actuation failed. Its text includes the causes, and is safe to put in status.
+use crate::report::Plan;
+
+/// Why actuation failed. Its text includes the causes, and is safe to put in status. Its
+/// `source` is the first request that failed.
 #[derive(Debug)]
 pub struct Error(Kind);
 
@@ -12,6 +18,8 @@ enum Kind {
     Annotation(GateError),
     Children(Plan),
     UnwritableStatus(String),
+    /// What the reconcile read is not what the cluster has.
+    Outdated(String),
     Other(String),
 }
 
@@ -22,6 +30,14 @@ impl Error {
 
     pub(crate) fn unwritable_status(why: &str) -> Self {
         Self(Kind::UnwritableStatus(why.to_owned()))
+    }
+
+    pub(crate) fn outdated(why: impl fmt::Display) -> Self {
+        Self(Kind::Outdated(why.to_string()))
+    }
+
+    pub(crate) fn is_outdated(&self) -> bool {
+        matches!(self.0, Kind::Outdated(_))
     }
 
     pub(crate) fn children(plan: Plan) -> Self {
@@ -46,15 +62,15 @@ impl Error {
     /// A reason for a condition: `InvalidAnnotation`, `ManagementConflict` or `UpdateFailed`.
     pub fn reason(&self) -> &'static str {
         match &self.0 {
-            Kind::Annotation(_) => crate::condition::INVALID_ANNOTATION,
+            Kind::Annotation(_) => INVALID_ANNOTATION,
             Kind::Children(plan) => plan.failure_reason(),
-            Kind::Request(_) | Kind::UnwritableStatus(_) | Kind::Other(_) => UPDATE_FAILED,
+            _ => UPDATE_FAILED,
         }
     }
 
-    /// Whether an object kept changing under the write. Trying again is all that is needed.
+    /// Whether an object had changed since it was read. Trying again is all that is needed.
     pub fn is_conflict(&self) -> bool {
-        self.request().is_some_and(|error| error.is_conflict())
+        self.is_outdated() || self.request().is_some_and(|error| error.is_conflict())
     }
 
     /// Whether what was to be written is itself at fault.
@@ -77,6 +93,12 @@ impl From<windlass_cache::Error> for Error {
 impl From<GateError> for Error {
     fn from(error: GateError) -> Self {
         Self(Kind::Annotation(error))
+    }
+}
+
+impl From<InventoryError> for Error {
+    fn from(error: InventoryError) -> Self {
+        GateError::in_annotation(&error.key, &error).into()
     }
 }
 
@@ -104,9 +126,18 @@ impl fmt::Display for Error {
             Kind::Request(error) => write!(f, "{error:#}"),
             Kind::Annotation(error) => error.fmt(f),
             Kind::Children(plan) => f.write_str(&plan.refusals()),
-            Kind::UnwritableStatus(problem) | Kind::Other(problem) => f.write_str(problem),
+            Kind::UnwritableStatus(problem) | Kind::Outdated(problem) | Kind::Other(problem) => {
+                f.write_str(problem)
+            }
         }
     }
 }
 
-impl std::error::Error for Error {}
+impl std::error::Error for Error {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        let request = self
+            .request()
+            .or_else(|| self.plan()?.steps().iter().find_map(|it| it.error()));
+        request.map(|error| error as _)
+    }
+}

@@ -1,32 +1,42 @@
-//! What is remembered about an owner between reconciles. Losing it costs dry runs, never a write.
+//! What is remembered about an owner between reconciles. Losing it costs requests, never a write.
 
 use std::{
+    cmp::Reverse,
     collections::HashMap,
     hash::{DefaultHasher, Hash, Hasher},
     sync::Arc,
 };
 
-use serde_json::Value;
 use windlass_object::{Meta, ObjectId};
+use windlass_plan::{Answer, Child, FieldChange, Fights, Inventory};
 
-use crate::{FieldChange, children::Inventory, events::History, watches::ChildWatch};
+use crate::{event_history::History, watches::ChildWatch};
 
 #[derive(Default)]
 pub(crate) struct Memory {
     uid: String,
     round: u64,
     comparisons: HashMap<ObjectId, Comparison>,
+    /// Why objects that are not desired stay, by a fingerprint of the question.
+    excuses: HashMap<u64, (Answer, u64)>,
     /// Each with the round that last used it.
     watches: Vec<(Arc<ChildWatch>, u64)>,
     /// Outlives a `kubectl replace` that drops the owner's annotations.
-    pub(crate) inventory: Inventory,
-    /// Status edits, and the stored status on which they have no effect.
-    pub(crate) futile_status: Option<u64>,
+    pub(crate) inventory: Option<Inventory>,
+    pub(crate) fights: Fights,
+    /// Status edits, and a state of the owner in which they change nothing.
+    pub(crate) settled_status: Option<u64>,
+    pub(crate) has_written_status: bool,
     pub(crate) events: Option<Box<History>>,
+    /// The labels and annotations that the server had when it last contradicted the cache.
+    pub(crate) contradiction: Option<u64>,
+    pub(crate) outdated_runs: u32,
 }
 
 struct Comparison {
-    of: u64,
+    desired: u64,
+    live: u64,
+    content: Option<u64>,
     round: u64,
     drift: Vec<FieldChange>,
 }
@@ -47,46 +57,79 @@ impl Memory {
     /// Forgets the children and the watches that the last round did not ask about.
     pub(crate) fn next_round(&mut self) {
         (self.comparisons).retain(|_, comparison| comparison.round == self.round);
+        self.excuses.retain(|_, (_, round)| *round == self.round);
         self.watches.retain(|(_, round)| *round == self.round);
         self.round += 1;
     }
 
-    pub(crate) fn hold(&mut self, watch: &Arc<ChildWatch>) {
-        self.watches.retain(|(held, _)| !Arc::ptr_eq(held, watch));
-        self.watches.push((watch.clone(), self.round));
+    pub(crate) fn hold(&mut self, watches: impl Iterator<Item = Arc<ChildWatch>>) {
+        self.watches
+            .extend(watches.map(|watch| (watch, self.round)));
+        self.watches
+            .sort_by_key(|(watch, round)| (Arc::as_ptr(watch), Reverse(*round)));
+        self.watches.dedup_by_key(|(watch, _)| Arc::as_ptr(watch));
     }
 
-    /// What applying `form` was found to change in this state of the child.
-    pub(crate) fn drift(
-        &mut self,
-        id: &ObjectId,
-        form: &Value,
-        live: &Meta,
-    ) -> Option<Vec<FieldChange>> {
-        let of = pair(form, live);
-        let known = self.comparisons.get_mut(id).filter(|it| it.of == of)?;
+    /// What applying `child` was found to change in this state of its object.
+    pub(crate) fn drift(&mut self, child: &Child, live: &Meta) -> Option<Vec<FieldChange>> {
+        let of = (fingerprint(child.version()), state_of(child, live));
+        let known = self
+            .comparisons
+            .get_mut(child.id())
+            .filter(|it| (it.desired, it.live) == of)?;
         known.round = self.round;
         Some(known.drift.clone())
     }
 
-    pub(crate) fn note(&mut self, id: &ObjectId, form: &Value, live: &Meta, drift: &[FieldChange]) {
+    /// Whether this very form has been compared or written before.
+    pub(crate) fn knows(&self, child: &Child) -> bool {
+        (self.comparisons.get(child.id()))
+            .is_some_and(|it| it.desired == fingerprint(child.version()))
+    }
+
+    /// Whether the object's content is seen to have changed since it was last compared.
+    pub(crate) fn saw_edit(&self, child: &Child, live: &Meta) -> bool {
+        (self.comparisons.get(child.id())).is_some_and(|it| it.content != live.content_digest())
+    }
+
+    /// Keeps what is known of a child whose repair is put off.
+    pub(crate) fn retain(&mut self, id: &ObjectId) {
+        if let Some(comparison) = self.comparisons.get_mut(id) {
+            comparison.round = self.round;
+        }
+    }
+
+    pub(crate) fn note(&mut self, child: &Child, live: &Meta, drift: &[FieldChange]) {
         let comparison = Comparison {
-            of: pair(form, live),
+            desired: fingerprint(child.version()),
+            live: state_of(child, live),
+            content: live.content_digest(),
             round: self.round,
             drift: drift.to_vec(),
         };
-        self.comparisons.insert(id.clone(), comparison);
+        self.comparisons.insert(child.id().clone(), comparison);
+    }
+
+    pub(crate) fn excuse(&mut self, question: u64) -> Option<Answer> {
+        let (answer, round) = self.excuses.get_mut(&question)?;
+        *round = self.round;
+        Some(answer.clone())
+    }
+
+    /// Only for an answer that spares an object, so that an old one can do no harm.
+    pub(crate) fn note_excuse(&mut self, question: u64, answer: Answer) {
+        self.excuses.insert(question, (answer, self.round));
     }
 }
 
-/// Leaves out the child's status, which changes often, unless the form sets it.
-fn pair(form: &Value, live: &Meta) -> u64 {
-    let content = live.content_digest().filter(|_| form["status"].is_null());
+/// Leaves out the object's status, which changes often, unless the child sets it.
+fn state_of(child: &Child, live: &Meta) -> u64 {
+    let content = live.content_digest().filter(|_| !child.writes_status());
     let owners: Vec<_> = live.owners().map(|it| (it.uid, it.controller)).collect();
     let pairs = [live.labels(), live.annotations()].map(|it| it.iter().collect::<Vec<_>>());
     let finalizers: Vec<_> = live.finalizers().collect();
     let content = content.ok_or(live.resource_version());
-    fingerprint((form, live.uid(), content, owners, pairs, finalizers))
+    fingerprint((live.uid(), content, owners, pairs, finalizers))
 }
 
 /// Valid within one process only.

@@ -1,9 +1,10 @@
 use std::{fmt, sync::Arc, time::Duration};
 
+use windlass_gate::Gate;
 use windlass_object::Gvk;
 use windlass_strategy::Strategy;
 
-use crate::{Gate, Pause};
+use crate::pause::Pause;
 
 /// How a controller treats its objects: when it acts, and what it does around the reconciler.
 #[derive(Clone, Default)]
@@ -16,6 +17,7 @@ pub struct Policy {
     pub(crate) is_manual: bool,
     pub(crate) ignores_namespaces: bool,
     pub(crate) omits_conditions: bool,
+    pub(crate) finalizer: Option<(String, Vec<String>)>,
     strategies: Vec<Arc<dyn Strategy>>,
 }
 
@@ -40,9 +42,19 @@ impl Policy {
     }
 
     /// Gives each object a finalizer before its first reconcile, and holds its deletion until the
-    /// reconciler's clean-up has succeeded.
+    /// clean-up has succeeded. A `Reconciler` that has a `cleanup` gets this without asking.
     pub fn with_cleanup(mut self) -> Self {
         self.cleans_up = true;
+        self
+    }
+
+    /// Holds objects with the finalizer `name`, for a controller that takes another's place. Any of
+    /// `former` is honoured, and replaced.
+    pub fn finalizer(mut self, name: &str, former: impl IntoIterator<Item: Into<String>>) -> Self {
+        self.finalizer = Some((
+            name.to_owned(),
+            former.into_iter().map(Into::into).collect(),
+        ));
         self
     }
 
@@ -64,7 +76,7 @@ impl Policy {
         self
     }
 
-    /// Leaves the gate, finalizers and status to the reconciler, which is then called for paused
+    /// Leaves the gate, finalizers and conditions to the reconciler, which is then called for paused
     /// and deleted objects too. Children and pauses still wake it. If it applies children, it must
     /// call [`Subject::finalize`](crate::Subject::finalize) for a deleted object.
     pub fn manual(mut self) -> Self {
@@ -72,10 +84,15 @@ impl Policy {
         self
     }
 
-    pub(crate) fn strategy_of(&self, gvk: &Gvk) -> Option<&dyn Strategy> {
-        let given = self.strategies.iter().find(|it| it.gvk() == *gvk);
-        given
+    pub(crate) fn given_strategy(&self, gvk: &Gvk) -> Option<&dyn Strategy> {
+        self.strategies
+            .iter()
+            .find(|it| it.gvk() == *gvk)
             .map(|it| &**it)
+    }
+
+    pub(crate) fn strategy_of(&self, gvk: &Gvk) -> Option<&dyn Strategy> {
+        self.given_strategy(gvk)
             .or_else(|| windlass_strategy::built_in(gvk))
     }
 }

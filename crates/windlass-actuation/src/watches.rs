@@ -13,11 +13,14 @@ use futures::StreamExt;
 use parking_lot::Mutex;
 use tokio::sync::OnceCell;
 use tokio_util::task::AbortOnDropHandle;
-use windlass_cache::{Notice, Query, View};
+use windlass_cache::{Cache, Notice, Query, View};
 use windlass_handler::{Handler, Predicate};
-use windlass_object::{Key, Origin, Scope};
+use windlass_object::{GroupKind, Key, Origin, Scope};
 
-use crate::{Affected, Error, actuator::Shared};
+use crate::{
+    error::Error,
+    wake::{Affected, Waker},
+};
 
 const SYNC_LIMIT: Duration = Duration::from_secs(60);
 
@@ -79,8 +82,13 @@ impl OptionalWatch {
                 Err(error) => Err(error),
             }
         };
-        let watch = self.watch.get_or_try_init(first).await?;
-        Ok(watch.as_ref().map(|watch| &watch.view))
+        let Some(watch) = self.watch.get_or_try_init(first).await? else {
+            return Ok(None);
+        };
+        match watch.synced().await {
+            Err(error) if error.is_forbidden() => Ok(None),
+            view => view.map(Some),
+        }
     }
 }
 
@@ -100,12 +108,25 @@ impl ChildWatch {
     }
 }
 
-#[derive(Default)]
-pub(crate) struct ChildWatches(Mutex<HashMap<Query, Weak<ChildWatch>>>);
+pub(crate) struct ChildWatches {
+    cache: Cache,
+    owner_kind: GroupKind,
+    wake: Waker,
+    running: Mutex<HashMap<Query, Weak<ChildWatch>>>,
+}
 
-impl Shared {
+impl ChildWatches {
+    pub(crate) fn new(cache: Cache, owner_kind: GroupKind, wake: Waker) -> Self {
+        Self {
+            cache,
+            owner_kind,
+            wake,
+            running: Mutex::default(),
+        }
+    }
+
     /// The cache's usual watch of `query`, or one of `namespace` alone if that does not cover it.
-    pub(crate) fn watch_children_in(
+    pub(crate) fn covering(
         &self,
         query: Query,
         namespace: Option<&str>,
@@ -115,32 +136,35 @@ impl Shared {
             Some(_) => Scope::Namespaced,
             None => Scope::Cluster,
         };
-        let usual = self.watch_children(query.clone(), scope);
+        let usual = self.join(query.clone(), scope);
         match usual.watch.view.covers(namespace) {
             true => usual,
-            false => self.watch_children(query.namespaces(namespace), scope),
+            false => self.join(query.namespaces(namespace), scope),
         }
     }
 
-    fn watch_children(&self, query: Query, owner_scope: Scope) -> Arc<ChildWatch> {
-        let mut running = self.children.0.lock();
+    fn join(&self, query: Query, owner_scope: Scope) -> Arc<ChildWatch> {
+        let mut running = self.running.lock();
         if let Some(watch) = running.get(&query).and_then(Weak::upgrade) {
             return watch;
         }
-        running.retain(|_, watch| watch.strong_count() > 0);
-        let watch = Arc::new(self.start_child_watch(query.clone(), owner_scope));
+        // Only when the map would grow, so that many watches cost linear time.
+        if running.len() == running.capacity() {
+            running.retain(|_, watch| watch.strong_count() > 0);
+        }
+        let watch = Arc::new(self.start(query.clone(), owner_scope));
         running.insert(query, Arc::downgrade(&watch));
         watch
     }
 
-    fn start_child_watch(&self, query: Query, owner_scope: Scope) -> ChildWatch {
+    fn start(&self, query: Query, owner_scope: Scope) -> ChildWatch {
         let view = self.cache.watch(query);
         let mut notices = view.subscribe();
         let follows_status = Arc::new(AtomicBool::new(false));
         let all_changes = follows_status.clone();
         let matters = Predicate::new(move |_| all_changes.load(Relaxed))
             .or(Predicate::changed_beyond_status());
-        let owners = Handler::owned_by(self.kind.group_kind().clone(), owner_scope).filter(matters);
+        let owners = Handler::owned_by(self.owner_kind.clone(), owner_scope).filter(matters);
         let wake = self.wake.clone();
         let watch = Watch::forwarding(view, async move {
             while let Some(notice) = notices.next().await {

@@ -4,7 +4,8 @@ mod raw;
 use std::{borrow::Cow, fmt, sync::Arc};
 
 use serde::de::DeserializeOwned;
-use windlass_object::{Gvk, Key, Meta, ObjectId};
+use serde_json::{Value, json};
+use windlass_object::{Gvk, Key, Meta, ObjectId, OwnerRef};
 
 use crate::{
     Detail, Error,
@@ -67,6 +68,36 @@ impl Object {
             serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(&json))
                 .map_err(|error| self.undecodable(&error))
         })
+    }
+
+    /// Whether it has more than its metadata.
+    pub fn has_body(&self) -> bool {
+        !matches!(self.0.format.encoding, Encoding::NoBody)
+    }
+
+    /// As [`decode`](Self::decode), from just the kind and what [`meta`](Self::meta) has.
+    pub fn decode_metadata<T: DeserializeOwned>(&self) -> Result<T, Error> {
+        let (gvk, meta) = (self.gvk(), self.meta());
+        let owner = |it: OwnerRef<'_>| json!({"apiVersion": it.api_version, "kind": it.kind, "name": it.name, "uid": it.uid, "controller": it.controller});
+        let mut metadata = json!({
+            "namespace": meta.key().namespace(),
+            "name": meta.key().name(),
+            "uid": meta.uid(),
+            "resourceVersion": meta.resource_version(),
+            "generation": meta.generation(),
+            "creationTimestamp": meta.creation_timestamp(),
+            "labels": Value::from_iter(meta.labels().iter()),
+            "annotations": Value::from_iter(meta.annotations().iter()),
+            "ownerReferences": Value::from_iter(meta.owners().map(owner)),
+            "finalizers": Value::from_iter(meta.finalizers()),
+        });
+        let absent = [Value::Null, json!(""), json!({}), json!([])];
+        if let Some(fields) = metadata.as_object_mut() {
+            fields.retain(|_, value| !absent.contains(value));
+        }
+        let object =
+            json!({"apiVersion": gvk.api_version(), "kind": gvk.kind(), "metadata": metadata});
+        serde_path_to_error::deserialize(object).map_err(|error| self.undecodable(&error))
     }
 
     fn json(&self) -> Result<Cow<'_, str>, Error> {

@@ -5,7 +5,7 @@ use std::{
     time::Duration,
 };
 
-use windlass_actuation::{Actuator, Affected, Course, Progress};
+use windlass_actuation::{Actuator, Affected, Progress};
 use windlass_workqueue::Priority;
 
 use crate::{
@@ -14,12 +14,12 @@ use crate::{
 };
 
 pub(crate) fn actuator(settings: &Settings, shared: Weak<Shared>) -> Actuator {
-    let (kind, policy) = (settings.query.gvk().clone(), settings.policy.clone());
-    Actuator::new(
+    Actuator::in_program(
         &settings.cache,
+        settings.program.as_deref(),
         &settings.name,
-        kind,
-        policy,
+        &settings.query,
+        settings.policy.clone(),
         move |affected| {
             shared.upgrade().inspect(|shared| match affected {
                 Affected::Owner(key, event) => {
@@ -37,27 +37,32 @@ pub(crate) fn actuator(settings: &Settings, shared: Weak<Shared>) -> Actuator {
 /// Runs the gate, then the reconciler or its clean-up, then the status and the finalizer.
 pub(crate) async fn around(reconciler: &dyn AnyReconciler, cx: &Context) -> Result<Outcome, Error> {
     let subject = cx.subject();
+    if reconciler.has_cleanup(cx) {
+        subject.expect_cleanup();
+    }
     let course = subject.begin().await?;
-    let outcome = match reconciler.call(course, cx).await {
-        Ok(outcome) => outcome,
-        Err(error) => {
-            // If the failure cannot be shown, even a terminal one is tried again.
-            let message = error.to_string();
-            let shown = subject.finish(Progress::Failed(&message)).await;
-            return Err(shown.map_or_else(|also| format!("{message}; {also}").into(), |_| error));
+    let result = reconciler.call(course, cx).await;
+    let message = result.as_ref().err().map(Error::to_string);
+    let progress = match (&message, result.as_ref().ok().and_then(|it| it.again)) {
+        (Some(message), _) => Progress::Failed(message),
+        (None, Some((_, Priority::Normal))) => Progress::Unfinished,
+        (None, Some(_)) => Progress::Scheduled,
+        (None, None) => Progress::Done,
+    };
+    match (result, subject.finish(progress).await) {
+        (_, Ok(Some(delay))) if subject.is_outdated() => {
+            tracing::debug!(error = message, "the reconcile read what is no longer so");
+            Ok(Outcome::again_after(delay))
         }
-    };
-    let progress = match outcome.again {
-        Some((_, Priority::Normal)) => Progress::Unfinished,
-        Some(_) if course == Course::CleanUp => Progress::Unfinished,
-        _ => Progress::Done,
-    };
-    let timer = subject
-        .finish(progress)
-        .await?
-        .map(|it| (it, Priority::Low));
-    let again = outcome.again.into_iter().chain(timer).min_by_key(|it| it.0);
-    Ok(Outcome { again })
+        (Ok(outcome), timer) => {
+            let timer = timer?.map(|it| (it, Priority::Low));
+            let again = outcome.again.into_iter().chain(timer).min_by_key(|it| it.0);
+            Ok(Outcome { again })
+        }
+        (Err(error), Ok(_)) => Err(error),
+        // If the failure cannot be shown, even a terminal one is tried again.
+        (Err(error), Err(also)) => Err(format!("{error}; {also}").into()),
+    }
 }
 
 /// Keeps `Ready` from outliving a panic or a timeout. A panic's text could quote a Secret.

@@ -10,7 +10,7 @@ use windlass_workqueue::{Queue, RateLimiter};
 
 use crate::{
     Controller, ControllerError, Handle, Observer, Reconciler, Source, error::Problem,
-    handle::Shared, reconciler::AnyReconciler,
+    handle::Shared, held::Held, reconciler::AnyReconciler,
 };
 
 /// The API server's limit.
@@ -83,18 +83,25 @@ impl ControllerBuilder {
         let settings = self.settings;
         settings.check()?;
         let (added, sources) = mpsc::unbounded_channel();
-        let handle = Handle(Arc::new_cyclic(|shared| Shared {
-            actuator: crate::actuation::actuator(&settings, shared.clone()),
-            primary: settings.cache.watch(settings.query.clone()),
-            ledger: Ledger::new(&settings.cache),
-            queue: self.queue.build(),
-            records: Default::default(),
-            terms: Default::default(),
-            reference_indexes: Default::default(),
-            known_sources: Default::default(),
-            unsynced: vec![settings.query.gvk().clone()].into(),
-            added,
-            settings,
+        let handle = Handle(Arc::new_cyclic(|shared| {
+            let actuator = crate::actuation::actuator(&settings, shared.clone());
+            Shared {
+                held: actuator
+                    .held_among(&settings.query)
+                    .map(|query| Held::new(&settings.cache, query)),
+                has_cleanup: Default::default(),
+                actuator,
+                primary: settings.cache.watch(settings.query.clone()),
+                ledger: Ledger::new(&settings.cache),
+                queue: self.queue.build(),
+                records: Default::default(),
+                terms: Default::default(),
+                reference_indexes: Default::default(),
+                known_sources: Default::default(),
+                unsynced: vec![settings.query.gvk().clone()].into(),
+                added,
+                settings,
+            }
         }));
         self.sources.into_iter().for_each(|it| handle.add(it));
         Ok(Controller {

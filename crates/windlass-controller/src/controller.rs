@@ -16,6 +16,7 @@ use crate::{
     handle::Shared,
     reconciler::AnyReconciler,
     shards::follow_shards,
+    source::follow_held,
     worker::{Worker, panic_text},
 };
 
@@ -60,6 +61,7 @@ impl Controller {
             return Ok(());
         };
         let scope = synced?;
+        pumps.spawn(follow_held(Arc::clone(&shared)));
         let (controller, program) = (&shared.settings.name, &shared.settings.program);
         tracing::info!(controller, program, "started");
         if let Some(shards) = shared.settings.shards.clone() {

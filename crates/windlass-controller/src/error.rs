@@ -44,8 +44,14 @@ impl<E: Into<BoxError>> From<E> for Error {
 
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}", self.cause)?;
-        (self.causes().skip(1)).try_for_each(|cause| write!(f, ": {cause}"))
+        let mut text = self.cause.to_string();
+        // Some errors already spell out their causes.
+        for cause in self.causes().skip(1).map(ToString::to_string) {
+            if !text.contains(&cause) {
+                text = format!("{text}: {cause}");
+            }
+        }
+        f.write_str(&text)
     }
 }
 

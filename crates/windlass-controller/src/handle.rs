@@ -5,6 +5,8 @@ use std::{
     time::Duration,
 };
 
+use std::sync::OnceLock;
+
 use dashmap::DashMap;
 use parking_lot::{Mutex, RwLock};
 use tokio::{sync::mpsc, time::Instant};
@@ -13,7 +15,7 @@ use windlass_cache::{Ledger, Object, View};
 use windlass_object::{Event, Gvk, Key, Origin, Selector};
 use windlass_workqueue::Queue;
 
-use crate::{Source, Wake, builder::Settings, source::SourceId};
+use crate::{Source, Wake, builder::Settings, held::Held, source::SourceId};
 
 /// Looks into a controller and adds sources to it, before or after its start. Clones are cheap.
 #[derive(Clone)]
@@ -22,6 +24,9 @@ pub struct Handle(pub(crate) Arc<Shared>);
 pub(crate) struct Shared {
     pub(crate) settings: Settings,
     pub(crate) primary: View,
+    pub(crate) held: Option<Held>,
+    /// Whether the reconciler has a `cleanup` of its own, once that has been tried.
+    pub(crate) has_cleanup: OnceLock<bool>,
     pub(crate) ledger: Ledger,
     pub(crate) actuator: Actuator,
     pub(crate) queue: Queue<Key>,
@@ -160,7 +165,8 @@ impl Shared {
 
     /// Queues the chosen keys that a restart would.
     pub(crate) fn wake_all(&self, wake: &Wake, chosen: impl Fn(&Key) -> bool) {
-        for object in self.objects() {
+        let deleted = self.held.iter().flat_map(Held::deleted);
+        for object in self.objects().into_iter().chain(deleted) {
             if chosen(object.key()) && self.admits(&object) {
                 self.wake(object.key().clone(), wake.clone());
             }
@@ -173,10 +179,11 @@ impl Shared {
         let _ = self.queue.add(key.clone());
     }
 
-    /// Whether the filter would let the object through at a start.
+    /// Whether the filter would let the object through at a start, or its deletion waits for us.
     pub(crate) fn admits(&self, object: &Object) -> bool {
         let listed = Event::create(object.clone()).with_origin(Origin::Initial);
-        crate::worker::contain(|| self.settings.filter.allows(&listed))
+        self.actuator.holds_up(object)
+            || crate::worker::contain(|| self.settings.filter.allows(&listed))
     }
 
     pub(crate) fn shard(&self, key: &Key) -> u32 {

@@ -46,6 +46,7 @@ mod context;
 mod controller;
 mod error;
 mod handle;
+mod held;
 mod observer;
 mod reconciler;
 mod shards;

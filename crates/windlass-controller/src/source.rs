@@ -14,7 +14,7 @@ use windlass_handler::{Handler, Predicate, priority};
 use windlass_object::{Change, Event, Key, Origin, Scope};
 use windlass_workqueue::Priority;
 
-use crate::{Wake, handle::Shared, worker::contain};
+use crate::{Wake, handle::Shared, held::Held, worker::contain};
 
 /// Something that wakes a controller's keys, besides changes of their own objects.
 #[must_use]
@@ -180,20 +180,21 @@ async fn follow(
             Notice::Event(event) if is_primary && matches!(event.change(), Change::Delete(_)) => {
                 let key = event.object().key();
                 shared.actuator.cool(key);
+                shared.actuator.is_steered_by(&event);
                 let known = shared.records.get_mut(key).map(|mut it| it.deleted = true);
                 known.inspect(|()| shared.retire(key));
             }
             Notice::Event(event) => {
+                // First, so that what it notes is there for any reconcile that this event wakes.
+                if is_primary {
+                    steer(&shared, &event);
+                }
                 for key in contain(|| handler.keys(&event)) {
                     shared.wake_by(&key, &event, wake_for(&event, is_primary));
                 }
-                // A filter on the generation must not hide the end of a pause.
                 let object = event.object();
                 if is_primary && !shared.holds(object.key()) {
                     shared.actuator.warm(object);
-                }
-                if is_primary && shared.actuator.is_steered_by(&event) && shared.admits(object) {
-                    shared.wake_by(object.key(), &event, Wake::Changed);
                 }
             }
             Notice::Synced => match listed.take() {
@@ -202,6 +203,31 @@ async fn follow(
             },
             // A child may have come and gone unseen, and nothing says whose it was.
             Notice::Gap if !is_primary => shared.wake_all(&Wake::Relisted, |_| true),
+            _ => {}
+        }
+    }
+}
+
+/// A filter, such as one on the generation, must hide neither the end of a pause nor a deletion.
+fn steer(shared: &Arc<Shared>, event: &Event<Object>) {
+    let object = event.object();
+    let is_new_deletion = event.old().is_none() && shared.actuator.holds_up(object);
+    if (shared.actuator.is_steered_by(event) || is_new_deletion) && shared.admits(object) {
+        shared.wake_by(object.key(), event, Wake::Changed);
+    }
+}
+
+/// Wakes each held object that is deleted, since the controller's selector may have let it go.
+pub(crate) async fn follow_held(shared: Arc<Shared>) {
+    let Some(mut notices) = shared.held.as_ref().map(Held::subscribe) else {
+        return;
+    };
+    while let Some(notice) = notices.next().await {
+        match notice {
+            Notice::Event(event) if matches!(event.change(), Change::Delete(_)) => {
+                shared.actuator.is_steered_by(&event);
+            }
+            Notice::Event(event) if event.object().meta().is_deleting() => steer(&shared, &event),
             _ => {}
         }
     }

@@ -46,10 +46,13 @@ impl Worker {
             Some(None) => return item.retry(),
             None => return item.done(),
         };
+        let Ok(departed) = self.departed(key).await else {
+            return item.retry();
+        };
         // The claim outlives the reconcile, so that its shard is not handed over before.
         let claim = (shared.settings.shards.as_ref()).map(|all| all.claim(shared.shard(key)));
         let is_ours = !matches!(claim, Some(None)) && shared.holds(key);
-        let Some((object, wake)) = self.begin(&item, is_ours) else {
+        let Some((object, wake)) = self.begin(&item, is_ours, departed) else {
             return item.done();
         };
         let claim = claim.flatten();
@@ -108,8 +111,27 @@ impl Worker {
         None
     }
 
+    /// The object, if it has left the selector and its deletion waits for this controller.
+    async fn departed(&self, key: &Key) -> Result<Option<Object>, windlass_cache::Error> {
+        let shared = &self.handle.0;
+        let Some(held) = (shared.held.as_ref()).filter(|_| shared.primary.get(key).is_none())
+        else {
+            return Ok(None);
+        };
+        let object = held.read_deleted(&shared.settings.cache, key).await;
+        let object = object.inspect_err(
+            |error| tracing::error!(%key, error = format!("{error:#}"), "deletion held up"),
+        )?;
+        Ok(object.filter(|it| shared.actuator.holds_up(it)))
+    }
+
     /// Records the start of a reconcile, or frees the key if there is to be none.
-    fn begin(&self, item: &Item<Key>, is_ours: bool) -> Option<(Object, Wake)> {
+    fn begin(
+        &self,
+        item: &Item<Key>,
+        is_ours: bool,
+        departed: Option<Object>,
+    ) -> Option<(Object, Wake)> {
         let (shared, key) = (&self.handle.0, item.key());
         // The record comes first: a delete that the read below misses will find it.
         let mut record = shared.records.entry(key.clone()).or_default();
@@ -117,7 +139,7 @@ impl Worker {
         let last_wake = record.last_run.as_ref().map(|(wake, _)| wake.clone());
         drop(record);
 
-        let object = shared.primary.get(key).filter(|_| is_ours);
+        let object = shared.primary.get(key).or(departed).filter(|_| is_ours);
         let object = object.filter(|it| !deleted || pending.is_some() || shared.admits(it));
         if last_wake.is_some() && (deleted || object.is_none()) {
             shared.actuator.forget(key);

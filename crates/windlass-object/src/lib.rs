@@ -26,6 +26,7 @@ mod packed;
 mod propagation;
 mod random;
 mod selector;
+pub mod text;
 
 pub use clock::Clock;
 pub use event::{Change, Event, Origin};

@@ -13,6 +13,9 @@
 //! remove those dependents. [`referenced_owners`], [`referenced_controller`] and
 //! [`annotated_owner`] read links back.
 //!
+//! A controller that deletes needs more than a link, which a copy has too. A [`Claimant`] writes
+//! the [`marks`] that name the controller, the owner and the child itself, and reads what they prove.
+//!
 //! # Guarantees
 //!
 //! - No reference is written that would make the garbage collector delete the dependent of a live
@@ -51,20 +54,25 @@
 //! ```
 
 mod annotation;
+mod claimant;
 mod dependent;
 mod error;
 mod injector;
 mod keep;
+pub mod marks;
 mod owner;
 mod reference;
+mod signature;
 #[cfg(test)]
 mod tests;
 
 pub use annotation::{OWNER_ANNOTATION, OWNER_KIND_ANNOTATION, annotated_owner};
+pub use claimant::{Claimant, Provenance, Tie};
 pub use dependent::Dependent;
 pub use error::Error;
 pub use injector::Injector;
 pub use keep::{KEEP_ANNOTATION, is_kept};
 pub use owner::{Link, Owner, Relation};
 pub use reference::{referenced_controller, referenced_owners};
+pub use signature::Signature;
 pub use windlass_manifest::{self as manifest, yaml};

@@ -135,7 +135,7 @@ impl Pass<'_> {
             Verdict::Run { interval, .. } => {
                 self.converge().await?;
                 let delay = match interval {
-                    Some(mean) => jitter(mean),
+                    Some(mean) => jitter(mean, self.cx.cache().random()),
                     None => self.options.period(),
                 };
                 Ok(delay.map_or(Outcome::done(), Outcome::resync_after))

@@ -60,7 +60,7 @@ impl Pass<'_> {
                 .for_each(|object| redactor.hide_secret(object));
             anyhow!(redactor.clean(&format!("cannot repair: {:#}", anyhow!(error))))
         })?;
-        self.subject().status().show_drift(&plan);
+        self.subject().status().show_drift(plan.drift());
         if plan.changes_anything() {
             tracing::info!(changes = plan.summary(), "repaired drift");
             self.subject()

@@ -1,7 +1,6 @@
 use std::sync::atomic::Ordering::SeqCst;
 
 use serde_json::{Value, json};
-use windlass_actuation::Policy;
 use windlass_testenv::{Match, Process};
 
 use super::{
@@ -12,7 +11,7 @@ use super::{
 /// One child that the garbage collector can reach and one that it cannot, and their paths.
 async fn with_cleanup() -> (World, [String; 2]) {
     let mut world = World::idle().await;
-    world.policy = Policy::default().with_cleanup();
+    world.has_cleanup = true;
     world.start();
     world
         .converge([plain("near"), cluster_role(&world.namespace)])

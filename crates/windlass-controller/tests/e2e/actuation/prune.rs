@@ -8,7 +8,9 @@ use super::{manifests::*, world::World};
 fn inventory(world: &World, owner: &Value) -> Value {
     let key = format!("inventory.windlass.dev/{}", world.namespace);
     let text = owner["metadata"]["annotations"][key].as_str();
-    text.map_or(Value::Null, |text| serde_json::from_str(text).unwrap())
+    text.map_or(Value::Null, |text| {
+        serde_json::from_str::<Value>(text).unwrap()["kinds"].take()
+    })
 }
 
 #[tokio::test]

@@ -37,15 +37,17 @@ async fn restored(fixture: &str) -> World {
 }
 
 #[tokio::test]
-async fn what_release_0_1_stored_needs_no_write_and_is_pruned_and_finalized() {
+async fn what_release_0_1_stored_is_migrated_by_its_marks_alone_and_is_pruned_and_finalized() {
     let mut world = restored(RELEASE_0_1).await;
     world.start();
     world.reconcile().await;
-    assert!(
-        world.proxy.writes().is_empty(),
-        "{:#?}",
-        world.proxy.writes()
-    );
+    for write in world.proxy.writes() {
+        assert_eq!(
+            Vec::from_iter(write.json().as_object().unwrap().keys()),
+            ["metadata"]
+        );
+    }
+    world.assert_quiet().await;
 
     world.stop().await;
     let spec = json!({"spec": {"children": [plain("near")]}});

@@ -12,11 +12,11 @@ use futures::channel::mpsc;
 use serde_json::{Value, json};
 use tokio::{sync::OnceCell, task::JoinHandle, time::Instant};
 use tokio_util::sync::CancellationToken;
-use windlass_actuation::{Actuator, Policy, Subject};
+use windlass_actuation::{Actuator, Policy, StandardStatus, Subject};
 use windlass_cache::{Cache, Query};
 use windlass_controller::{Context, Controller, Error, Handle, Outcome, Reconciler, Source};
 use windlass_handler::Predicate;
-use windlass_object::{Gvk, Key, ObjectId};
+use windlass_object::{Gvk, Key, ObjectId, Selector};
 use windlass_testenv::{Access, ControlPlane, Match, Proxy, eventually, schemaless_crd};
 
 use super::manifests::{secret, with, without_status};
@@ -30,7 +30,18 @@ pub(super) const PAUSED: &str = "windlass.dev/paused";
 pub(super) struct Calls {
     pub(super) reconciles: AtomicUsize,
     pub(super) cleanups: AtomicUsize,
+    pub(super) abandons: AtomicUsize,
     pub(super) cleanup_fails: AtomicBool,
+}
+
+static NONE: Vec<Value> = Vec::new();
+
+#[derive(serde::Deserialize, serde::Serialize)]
+struct Shown {
+    #[serde(flatten)]
+    standard: StandardStatus,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    url: Option<String>,
 }
 
 struct Bundles(Policy, Arc<Calls>);
@@ -46,10 +57,26 @@ impl Reconciler for Bundles {
     async fn reconcile(&self, bundle: Arc<Value>, cx: &Context) -> Result<Outcome, Error> {
         self.1.reconciles.fetch_add(1, SeqCst);
         let spec = &bundle["spec"];
+        if let Some(failure) = spec["fail"].as_str() {
+            return Err(failure.into());
+        }
+        if let Some(shown) = spec.get("shown") {
+            cx.status()
+                .set_fields(serde_json::from_value::<Shown>(shown.clone())?);
+        }
+        let Some(listed) = spec["children"]
+            .as_array()
+            .or(spec["stages"].as_array().map(|_| &NONE))
+        else {
+            return Ok(Outcome::done());
+        };
         let recreates = spec["recreate"] == true;
-        let mut children = (cx.children().with_all(spec["children"].as_array().unwrap()))
+        let mut children = (cx.children().with_all(listed))
             .respect_autoscalers()
             .recreate_if(move |_| recreates);
+        for stage in spec["stages"].as_array().into_iter().flatten() {
+            children = children.then_all(stage.as_array().unwrap());
+        }
         if spec["adopt"] == true {
             children = children.adopt();
         }
@@ -70,12 +97,50 @@ impl Reconciler for Bundles {
         if let Some(count) = spec.get("count") {
             cx.status().set_field("count", count.clone());
         }
+        Ok(spec["resync"].as_u64().map_or(Outcome::done(), |it| {
+            Outcome::resync_after(Duration::from_secs(it))
+        }))
+    }
+}
+
+/// Has a `cleanup`, and asks for nothing in its policy.
+struct Tidy(Bundles);
+
+#[derive(serde::Deserialize)]
+struct Typed {
+    spec: TypedSpec,
+}
+
+#[derive(serde::Deserialize)]
+struct TypedSpec {
+    children: Vec<Value>,
+}
+
+#[async_trait::async_trait]
+impl Reconciler for Tidy {
+    type Object = Typed;
+
+    fn policy(&self) -> Policy {
+        self.0.policy()
+    }
+
+    async fn reconcile(&self, bundle: Arc<Typed>, cx: &Context) -> Result<Outcome, Error> {
+        (self.0)
+            .reconcile(
+                Arc::new(json!({"spec": {"children": bundle.spec.children}})),
+                cx,
+            )
+            .await
+    }
+
+    async fn abandon(&self, _: Arc<Typed>, _: &Context) -> Result<Outcome, Error> {
+        self.0.1.abandons.fetch_add(1, SeqCst);
         Ok(Outcome::done())
     }
 
-    async fn cleanup(&self, _: Arc<Value>, _: &Context) -> Result<Outcome, Error> {
-        self.1.cleanups.fetch_add(1, SeqCst);
-        match self.1.cleanup_fails.load(SeqCst) {
+    async fn cleanup(&self, _: Arc<Typed>, _: &Context) -> Result<Outcome, Error> {
+        self.0.1.cleanups.fetch_add(1, SeqCst);
+        match self.0.1.cleanup_fails.load(SeqCst) {
             true => Err("the bucket is not empty".into()),
             false => Ok(Outcome::done()),
         }
@@ -98,6 +163,9 @@ pub(super) struct World {
     /// `Bundle`, `Strict` (its schema prunes most of the status) or `Flat` (no status subresource).
     pub(super) kind: &'static str,
     pub(super) user: Option<Access>,
+    pub(super) has_cleanup: bool,
+    pub(super) program: Option<&'static str>,
+    pub(super) selector: Selector,
     running: Option<Running>,
 }
 
@@ -133,6 +201,9 @@ impl World {
             policy: Policy::default(),
             kind: "Bundle",
             user: None,
+            has_cleanup: false,
+            program: None,
+            selector: Selector::everything(),
             running: None,
         }
     }
@@ -150,7 +221,7 @@ impl World {
         world
     }
 
-    fn gvk(&self) -> Gvk {
+    pub(super) fn gvk(&self) -> Gvk {
         Gvk::new(GROUP, "v1", self.kind)
     }
 
@@ -160,11 +231,20 @@ impl World {
 
     pub(super) fn start(&mut self) {
         let cache = Cache::new(self.user.as_ref().unwrap_or(&self.proxy).client());
-        let query = Query::new(self.gvk()).namespaces([&self.namespace]);
+        let query = Query::new(self.gvk())
+            .namespaces([&self.namespace])
+            .labels(self.selector.clone());
         let reconciler = Bundles(self.policy.clone(), self.calls.clone());
         let (pokes, keys) = mpsc::unbounded();
+        let builder = match self.has_cleanup {
+            true => Controller::builder(&self.namespace, &cache, query, Tidy(reconciler)),
+            false => Controller::builder(&self.namespace, &cache, query, reconciler),
+        };
         // The filter shows that the gate's annotations get through by themselves.
-        let controller = Controller::builder(&self.namespace, &cache, query, reconciler)
+        let controller = self
+            .program
+            .into_iter()
+            .fold(builder, |it, name| it.program(name))
             .filter(Predicate::generation_changed())
             .watch(Source::stream("pokes", keys))
             .build()
@@ -263,7 +343,8 @@ impl World {
         let api = match object.split('/').next().unwrap() {
             _ if object.starts_with('/') => return object.to_owned(),
             "clusterroles" => return format!("/apis/rbac.authorization.k8s.io/v1/{object}"),
-            "deployments" | "daemonsets" => "apis/apps/v1",
+            "deployments" | "daemonsets" | "statefulsets" => "apis/apps/v1",
+            "jobs" => "apis/batch/v1",
             _ => "api/v1",
         };
         format!("/{api}/namespaces/{}/{object}", self.namespace)
