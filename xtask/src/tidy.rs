@@ -50,7 +50,12 @@ const CLIENTLESS: [&str; 9] = [
 const PURE: [&str; 3] = ["windlass-gate", "windlass-status", "windlass-plan"];
 const IMPURE: [&str; 2] = ["kube-client", "tokio"];
 /// Their modules import each other in one direction only.
-const LAYERED: [&str; 3] = ["windlass-gate", "windlass-status", "windlass-plan"];
+const LAYERED: [&str; 4] = [
+    "windlass-actuation",
+    "windlass-gate",
+    "windlass-status",
+    "windlass-plan",
+];
 const INHERITED: [&str; 4] = ["version", "edition", "rust-version", "license"];
 const TLS_FEATURES: [&str; 4] = ["rustls-tls", "openssl-tls", "ring", "aws-lc-rs"];
 /// The earliest that `k8s-openapi` has.
@@ -140,6 +145,8 @@ fn purity_problems(workspace: &Workspace, package: &Package) -> Result<Vec<Strin
     tree.current_dir(&workspace.root)
         .args(["tree", "--all-features", "--edges=normal", "--prefix=none"])
         .args(["--package", &package.name]);
+    // It would add the features that other crates ask for.
+    tree.env_remove("CARGO_RESOLVER_FEATURE_UNIFICATION");
     let tree = output(&mut tree)?;
     let is_used = |name: &&str| tree.lines().any(|it| it.split(' ').next() == Some(name));
     let problem = |name| format!("it must not need {name}, even through another crate");
