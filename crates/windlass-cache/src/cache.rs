@@ -40,7 +40,6 @@ pub struct Cache(Arc<Shared>);
 struct Shared {
     upstream: Arc<Upstream>,
     namespaces: BTreeSet<String>,
-    informers: Mutex<Registry>,
 }
 
 /// What informers need of the cache.
@@ -55,9 +54,17 @@ pub(crate) struct Upstream {
     pub(crate) unsynced_reads: AtomicU64,
     pub(crate) page_turns: Arc<Semaphore>,
     moments: AtomicU64,
+    informers: Mutex<Registry>,
 }
 
 impl Upstream {
+    /// A restore takes every kind back. The other watches may not notice for seconds, in which their
+    /// lost objects would be compared with the restored ones.
+    pub(crate) fn distrust_every_watch(&self) {
+        let (now, informers) = (self.now(), self.informers.lock().all());
+        informers.iter().for_each(|it| it.feed.demand_list(now));
+    }
+
     /// A moment that is later than every one given before.
     pub(crate) fn now(&self) -> Moment {
         Moment(self.moments.fetch_add(1, Ordering::SeqCst) + 1)
@@ -91,6 +98,7 @@ impl Cache {
                 unsynced_reads: AtomicU64::new(0),
                 page_turns: Arc::new(Semaphore::new(PAGES_AT_ONCE)),
                 moments: AtomicU64::new(0),
+                informers: Mutex::default(),
             },
             namespaces: BTreeSet::new(),
         }
@@ -134,7 +142,7 @@ impl Cache {
     ///
     /// Outside a tokio runtime.
     pub fn watch(&self, query: Query) -> View {
-        let mut running = self.0.informers.lock();
+        let mut running = self.0.upstream.informers.lock();
         let join = |reach| {
             let filter = query.filter.clone();
             let source = Source { filter, reach };
@@ -272,7 +280,7 @@ impl Cache {
         kind: &GroupKind,
         namespace: Option<&str>,
     ) -> Vec<Arc<Informer>> {
-        self.0.informers.lock().covering(kind, namespace)
+        self.0.upstream.informers.lock().covering(kind, namespace)
     }
 
     pub(crate) fn now(&self) -> Moment {
@@ -280,7 +288,7 @@ impl Cache {
     }
 
     fn informers(&self) -> Vec<Arc<Informer>> {
-        self.0.informers.lock().all()
+        self.0.upstream.informers.lock().all()
     }
 
     /// In the order of [`Reach`], which lets a view find one by halving.
@@ -345,7 +353,6 @@ impl CacheBuilder {
         Cache(Arc::new(Shared {
             upstream: Arc::new(self.upstream),
             namespaces: self.namespaces,
-            informers: Mutex::default(),
         }))
     }
 }

@@ -90,7 +90,7 @@ impl Driver<'_> {
                     if is_rewound(&cause) {
                         // The server will give out the lost versions again, to other contents.
                         reuse = false;
-                        feed.demand_list(upstream.now());
+                        upstream.distrust_every_watch();
                     }
                     ("watch", cause)
                 }

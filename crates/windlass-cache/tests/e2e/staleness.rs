@@ -4,7 +4,7 @@ use futures::FutureExt;
 use serde_json::json;
 use windlass_testenv::{Fault, Match, Reply, eventually};
 
-use crate::rig::{Rig, all, body, comes_to_hold, soon, until, whole_lists, widgets};
+use crate::rig::{Rig, all, body, comes_to_hold, core, soon, until, whole_lists, widgets};
 
 fn lists_of_bodies() -> Match {
     Match::lists().when(|list| !list.accept.contains("PartialObjectMetadata"))
@@ -46,7 +46,7 @@ async fn a_watch_that_cannot_catch_up_holds_up_nobody_and_is_not_synced() {
 }
 
 #[tokio::test]
-async fn a_version_that_went_back_causes_a_fresh_list() {
+async fn a_version_that_went_back_causes_a_fresh_list_of_every_kind() {
     let rig = Rig::new().await;
     let (view, mut notices) = rig.follow().await;
     // A bookmark from the future leaves the watch where a restore would: ahead of the server.
@@ -65,8 +65,10 @@ async fn a_version_that_went_back_causes_a_fresh_list() {
         .unwrap();
     rig.put("a", 1).await;
     assert_eq!(rig.count(whole_lists()), 1);
+    let mut of_another_kind = rig.view(core("Secret")).await.subscribe();
 
-    rig.proxy.cut_watches(Match::any());
+    rig.proxy.cut_watches(Match::any().resource("widgets"));
+    assert_eq!(until(&mut of_another_kind, "gap").await, ["synced"]);
     assert_eq!(until(&mut notices, "gap").await, ["Relist create a"]);
     rig.put("b", 1).await;
     comes_to_hold(&view, &["a", "b"]).await;
