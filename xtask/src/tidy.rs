@@ -1,6 +1,7 @@
 //! The rules for published crates that no compiler checks.
 
 mod modules;
+mod select;
 
 use std::{env, fs};
 
@@ -71,6 +72,11 @@ pub(crate) fn tidy(build: bool) -> Result<()> {
         if LAYERED.contains(&package.name.as_str()) {
             let cycle = modules::cycle(&package.manifest_path.with_file_name("src"))?;
             found.extend(cycle.map(|it| format!("its modules import each other: {it}")));
+        }
+        if package.name != TESTENV {
+            found.extend(select::unbiased(
+                &package.manifest_path.with_file_name("src"),
+            )?);
         }
         found.extend(publishing_problems(&workspace, package));
         let path = package.manifest_path.display();

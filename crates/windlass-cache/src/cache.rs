@@ -150,7 +150,7 @@ impl Cache {
                 if informer.feed.state.read().wanted < query.detail {
                     informer.feed.update(|state| state.wanted = query.detail);
                 }
-                informer.feed.poke();
+                informer.feed.retry_discovery();
                 return informer;
             }
             let upstream = Arc::clone(&self.0.upstream);

@@ -81,7 +81,7 @@ impl Error {
     }
 
     /// Whether the same request would fail again until a person changes something.
-    pub(crate) fn is_lasting(&self) -> bool {
+    pub(crate) fn is_permanent(&self) -> bool {
         matches!(self.0.cause, Cause::BadRequest(_))
             || matches!(self.0.cause.code(), Some(400 | 401 | 403 | 405 | 422))
     }

@@ -37,7 +37,7 @@ pub(crate) struct Feed {
     pub(crate) state: RwLock<State>,
     changed: Notify,
     /// Ends the driver's wait for a kind that is not served.
-    poked: Notify,
+    kind_may_be_served: Notify,
     last_heard: Mutex<Instant>,
     /// Held during a comparison with the server, so that callers share one.
     verifying: tokio::sync::Mutex<()>,
@@ -83,7 +83,7 @@ impl Informer {
             source,
             state: RwLock::new(State::new(detail)),
             changed: Notify::new(),
-            poked: Notify::new(),
+            kind_may_be_served: Notify::new(),
             last_heard: Mutex::new(Instant::now()),
             verifying: Default::default(),
         });
@@ -121,13 +121,13 @@ impl Feed {
     /// Has the driver list afresh, unless the store is known to show what came before `moment`.
     pub(crate) fn demand_list(&self, moment: Moment) {
         self.update(|state| state.needed_as_of = state.needed_as_of.max(moment));
-        self.poke();
+        self.retry_discovery();
     }
 
     /// There is reason to think that the kind is served now.
-    pub(crate) fn poke(&self) {
+    pub(crate) fn retry_discovery(&self) {
         if self.state.read().role == Role::Unserved {
-            self.poked.notify_one();
+            self.kind_may_be_served.notify_one();
         }
     }
 
@@ -183,7 +183,7 @@ impl Reach {
 
     /// Why a list can never work, where the server's own answer would mislead: it says 404 as if
     /// the kind had just gone, or gives an empty list.
-    pub(crate) fn obstacle(&self, mapping: &Mapping) -> Option<&'static str> {
+    pub(crate) fn why_unlistable(&self, mapping: &Mapping) -> Option<&'static str> {
         let is_label = |name: &str| {
             let allowed = |byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-');
             (1..=63).contains(&name.len()) && name.bytes().all(allowed)

@@ -161,7 +161,7 @@ impl Drop for InFlight<'_> {
         if !matches!(effect, Effect::Nothing) {
             let (kind, namespace) = (self.id.gvk().group_kind(), self.id.key().namespace());
             for informer in ledger.books.cache.informers_of(kind, namespace) {
-                informer.feed.poke();
+                informer.feed.retry_discovery();
             }
         }
         let wakes = (ledger.books.accounts.get_mut(key)).map(|mut account| {

@@ -79,7 +79,7 @@ impl View {
 
     async fn feed_synced(&self, feed: &Feed) -> Result<(), Error> {
         feed.until(|state| match &state.failure {
-            Some(error) if error.is_lasting() => Some(Err(error.clone())),
+            Some(error) if error.is_permanent() => Some(Err(error.clone())),
             _ => state.is_synced(self.0.detail).then_some(Ok(())),
         })
         .await

@@ -183,7 +183,7 @@ impl Shared {
     pub(crate) fn admits(&self, object: &Object) -> bool {
         let listed = Event::create(object.clone()).with_origin(Origin::Initial);
         self.actuator.holds_up(object)
-            || crate::worker::contain(|| self.settings.filter.allows(&listed))
+            || crate::worker::catch_panic(|| self.settings.filter.allows(&listed))
     }
 
     pub(crate) fn shard(&self, key: &Key) -> u32 {

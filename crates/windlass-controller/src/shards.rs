@@ -35,6 +35,7 @@ async fn take_over(shared: &Shared, terms: BTreeMap<u32, u64>) {
 }
 
 fn free(shared: &Shared, shard: u32) {
+    #[expect(clippy::disallowed_methods, reason = "they are sorted below")]
     let mut keys = Vec::from_iter(shared.records.iter().map(|it| it.key().clone()));
     keys.retain(|key| shared.shard(key) == shard);
     keys.sort();

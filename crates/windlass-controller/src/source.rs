@@ -14,7 +14,7 @@ use windlass_handler::{Handler, Predicate, priority};
 use windlass_object::{Change, Event, Key, Origin, Scope};
 use windlass_workqueue::Priority;
 
-use crate::{Wake, handle::Shared, held::Held, worker::contain};
+use crate::{Wake, handle::Shared, held::Held, worker::catch_panic};
 
 /// Something that wakes a controller's keys, besides changes of their own objects.
 #[must_use]
@@ -152,7 +152,7 @@ fn index_references(shared: &Shared, source: Arc<str>, names: Names) -> Index {
     );
     let undecodable = Mutex::new(BTreeSet::new());
     shared.primary.index(&name, move |object| {
-        let error = match contain(|| Some(names(object))).transpose() {
+        let error = match catch_panic(|| Some(names(object))).transpose() {
             Ok(names) => return names.unwrap_or_default(),
             Err(error) => format!("{error:#}"),
         };
@@ -189,7 +189,7 @@ async fn follow(
                 if is_primary {
                     steer(&shared, &event);
                 }
-                for key in contain(|| handler.keys(&event)) {
+                for key in catch_panic(|| handler.keys(&event)) {
                     shared.wake_by(&key, &event, wake_for(&event, is_primary));
                 }
                 let object = event.object();

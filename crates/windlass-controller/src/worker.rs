@@ -143,7 +143,7 @@ impl Worker {
         let object = object.filter(|it| !deleted || pending.is_some() || shared.admits(it));
         if last_wake.is_some() && (deleted || object.is_none()) {
             shared.actuator.forget(key);
-            contain(|| self.reconciler.forget_key(key));
+            catch_panic(|| self.reconciler.forget_key(key));
         }
         let Some(object) = object else {
             shared.records.remove(key);
@@ -241,7 +241,7 @@ async fn either(one: &CancellationToken, other: &CancellationToken) {
 }
 
 /// Calls a user's function, so that a panic over one object does not deafen the controller.
-pub(crate) fn contain<T: Default>(callback: impl FnOnce() -> T) -> T {
+pub(crate) fn catch_panic<T: Default>(callback: impl FnOnce() -> T) -> T {
     catch_unwind(AssertUnwindSafe(callback)).unwrap_or_else(|panic| {
         let panic = panic_text(&*panic);
         tracing::error!(panic, "a handler, a predicate or `forget` panicked");

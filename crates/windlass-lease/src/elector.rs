@@ -47,6 +47,10 @@ impl Elector {
     /// If a name or the shard count in `config` is not usable.
     pub fn new(client: Client, config: Config) -> Result<Self, Error> {
         config.validate()?;
+        #[expect(
+            clippy::disallowed_methods,
+            reason = "only where no name was passed in"
+        )]
         let host = || {
             hostname::get()
                 .unwrap_or_default()

@@ -1,3 +1,8 @@
+#![expect(
+    clippy::disallowed_methods,
+    reason = "the latest of some times is the same in any order"
+)]
+
 use std::collections::HashMap;
 
 use dashmap::DashMap;

@@ -4,6 +4,11 @@
 //! saved many times is copied once, no two workers write one copy, fresh changes overtake the
 //! first scan, and a copy that fails is retried with backoff. With no `SECONDS` it scans once.
 
+#![expect(
+    clippy::disallowed_methods,
+    reason = "it mirrors real files in real time"
+)]
+
 use std::collections::HashMap;
 use std::error::Error;
 use std::ffi::OsString;

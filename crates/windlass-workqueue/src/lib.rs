@@ -52,6 +52,14 @@
 //! | An add after shutdown says so | It returns [`Closed`]. |
 //! | Drain finishes every due key | Or says how many it could not, at its deadline. See [`Queue::drain`]. |
 
+#![cfg_attr(
+    test,
+    expect(
+        clippy::disallowed_methods,
+        reason = "tests need some instant to count from"
+    )
+)]
+
 mod error;
 mod item;
 mod limiter;

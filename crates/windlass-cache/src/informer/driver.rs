@@ -121,8 +121,8 @@ impl Driver<'_> {
         let (gvk, reach) = (&self.feed.source.filter.gvk, &self.feed.source.reach);
         let asked = self.upstream.now();
         match self.upstream.mapper.mapping(gvk).await {
-            Ok(mapping) => match (reach.path(&mapping), reach.obstacle(&mapping)) {
-                (None, _) => self.rest(Role::Idle, asked, IDLE_CHECK).await,
+            Ok(mapping) => match (reach.path(&mapping), reach.why_unlistable(&mapping)) {
+                (None, _) => self.wait_unwatched(Role::Idle, asked, IDLE_CHECK).await,
                 (Some(path), None) => return Some((mapping, path)),
                 (Some(_), Some(why)) => {
                     let cause = Cause::BadRequest(why.into());
@@ -132,7 +132,7 @@ impl Driver<'_> {
             },
             Err(error) if error.is_no_such_kind() => {
                 let wait = self.lists.next();
-                self.rest(Role::Unserved, asked, wait).await;
+                self.wait_unwatched(Role::Unserved, asked, wait).await;
             }
             Err(error) => {
                 self.fail(Cause::from(error).during(format_args!("list {gvk}")));
@@ -142,13 +142,13 @@ impl Driver<'_> {
         None
     }
 
-    async fn rest(&self, role: Role, asked: Moment, wait: Duration) {
+    async fn wait_unwatched(&self, role: Role, asked: Moment, wait: Duration) {
         self.feed.heard();
         self.feed.update(|state| {
-            state.vacate(role);
+            state.become_empty(role);
             state.current_as_of = asked;
         });
-        let _ = tokio::time::timeout(wait, self.feed.poked.notified()).await;
+        let _ = tokio::time::timeout(wait, self.feed.kind_may_be_served.notified()).await;
     }
 
     /// Fills the store and gives the list's version, or none if the list has too little detail.

@@ -73,7 +73,7 @@ impl State {
 
     /// Whether the server refuses the list or the watch, and will until a person changes something.
     pub(crate) fn is_refused(&self) -> bool {
-        self.failure.as_ref().is_some_and(Error::is_lasting)
+        self.failure.as_ref().is_some_and(Error::is_permanent)
     }
 
     pub(crate) fn subscribe(&mut self, inbox: &Arc<Inbox>, detail: Detail) {
@@ -99,7 +99,7 @@ impl State {
     }
 
     /// There is nothing to watch, which counts as synced at any detail.
-    pub(crate) fn vacate(&mut self, role: Role) {
+    pub(crate) fn become_empty(&mut self, role: Role) {
         self.version = None;
         self.replace(Vec::new(), role, Detail::ManagedFields);
     }

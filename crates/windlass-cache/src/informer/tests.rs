@@ -168,7 +168,7 @@ impl World {
             Step::Relist => self.relist(),
             Step::Unserve => {
                 self.server.clear();
-                self.state.vacate(Role::Unserved);
+                self.state.become_empty(Role::Unserved);
             }
             Step::Resync => self.state.resync(),
             Step::Subscribe => self.readers.push(Reader::new(&mut self.state)),

@@ -23,7 +23,7 @@ pub(super) async fn wait_for_all(cache: &Cache, writes: &[Arc<Written>], patienc
                 let object = &written.id;
                 tracing::warn!(%object, ?patience, "a watch has not shown our write; listing afresh");
                 feed.demand_list(written.ended);
-                feed.until(|state| is_moot(state, written).then_some(()))
+                feed.until(|state| needs_no_wait(state, written).then_some(()))
                     .await;
             }
         }
@@ -35,7 +35,7 @@ pub(super) fn are_shown(cache: &Cache, writes: &[Arc<Written>]) -> bool {
     writes.iter().all(|written| {
         informers(cache, written).iter().all(|informer| {
             let state = informer.feed.state.read();
-            is_moot(&state, written)
+            needs_no_wait(&state, written)
                 || goal(&informer.feed, written).is_some_and(|goal| goal.is_met(&state))
         })
     })
@@ -47,12 +47,12 @@ fn informers(cache: &Cache, written: &Written) -> Vec<Arc<Informer>> {
 
 /// A list that began after the write shows it, even if versions have gone back since. A watch that
 /// is refused never will, and its reads count as unsynced.
-fn is_moot(state: &State, written: &Written) -> bool {
+fn needs_no_wait(state: &State, written: &Written) -> bool {
     state.current_as_of > written.ended || state.role == Role::Idle || state.is_refused()
 }
 
 async fn wait_for_one(cache: &Cache, feed: &Feed, written: &Written) {
-    if is_moot(&feed.state.read(), written) {
+    if needs_no_wait(&feed.state.read(), written) {
         return;
     }
     let has_fields = !feed.source.filter.fields.is_empty();
@@ -67,7 +67,7 @@ async fn wait_for_one(cache: &Cache, feed: &Feed, written: &Written) {
         (Some(goal), _) => goal,
         (None, _) => ask(cache, feed, &written.id).await,
     };
-    feed.until(|state| (is_moot(state, written) || goal.is_met(state)).then_some(()))
+    feed.until(|state| (needs_no_wait(state, written) || goal.is_met(state)).then_some(()))
         .await;
 }
 
@@ -136,7 +136,7 @@ async fn ask(cache: &Cache, feed: &Feed, id: &ObjectId) -> Goal<'static> {
                     .or_else(gone)
                     .unwrap_or(Goal::Nothing);
             }
-            Err(error) if error.is_lasting() || error.is_no_such_kind() => return Goal::Nothing,
+            Err(error) if error.is_permanent() || error.is_no_such_kind() => return Goal::Nothing,
             Err(_) => tokio::time::sleep(ASK_AGAIN_AFTER).await,
         }
     }

@@ -1,5 +1,10 @@
 //! Shards between real processes.
 
+#![expect(
+    clippy::disallowed_methods,
+    reason = "it compares times with those in the logs of processes"
+)]
+
 use std::collections::HashMap;
 
 use jiff::Timestamp;

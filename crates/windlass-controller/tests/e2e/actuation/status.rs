@@ -202,3 +202,23 @@ async fn a_status_that_the_schema_refuses_leaves_ready_false() {
     let owner = world.until(&world.owner_path(), "/status/count", 3).await;
     assert_eq!(owner["status"]["conditions"][0]["status"], "True");
 }
+
+#[tokio::test]
+async fn the_servers_warning_about_a_child_becomes_one_event_of_its_owner() {
+    let labels = json!({"app": "web"});
+    let pod = json!({"nodeSelector": {"beta.kubernetes.io/os": "linux"}, "containers": [{"name": "web", "image": "web:1"}]});
+    let spec = json!({"selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}, "spec": pod}});
+    let child = json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": "web"}, "spec": spec});
+    let mut world = World::with([child]).await;
+    world.assert_no_write_across_restart().await;
+    let [event] = &world.events("ServerWarning").await[..] else {
+        panic!("not exactly one Event")
+    };
+    let message = event["message"].as_str().unwrap();
+    assert!(
+        message.starts_with("Deployment.apps") && message.contains("beta.kubernetes.io/os"),
+        "{message}"
+    );
+    assert_eq!(event["involvedObject"]["name"], "owner");
+    assert_eq!(event["count"], 1);
+}
