@@ -35,7 +35,6 @@ pub struct Children<'a> {
     retired: Vec<ObjectId>,
     verbatim: Option<Selector>,
     field_manager: Option<String>,
-    is_partial: bool,
     is_unwatched: bool,
     awaits_readiness: bool,
 }
@@ -52,7 +51,6 @@ impl<'a> Children<'a> {
             retired: Vec::new(),
             verbatim: None,
             field_manager: None,
-            is_partial: false,
             is_unwatched: false,
             awaits_readiness: false,
         }
@@ -87,7 +85,7 @@ impl<'a> Children<'a> {
     /// Says that these are only some of the children. Nothing is pruned, and the owner is not
     /// `Ready` yet. A later set of the same reconcile [leaves](Self::leave) them alone.
     pub fn partial(mut self) -> Self {
-        self.is_partial = true;
+        self.declared.is_partial = true;
         self
     }
 
@@ -196,7 +194,8 @@ impl<'a> Children<'a> {
     /// [partial](Self::partial), an owner that has changed since it was read, and a view that was
     /// read before its first list.
     pub async fn apply(self) -> Result<Plan, Error> {
-        let (turn, is_partial, is_unwatched) = (self.turn, self.is_partial, self.is_unwatched);
+        let (turn, is_partial, is_unwatched) =
+            (self.turn, self.declared.is_partial, self.is_unwatched);
         let (is_verbatim, awaits_readiness) = (self.verbatim.is_some(), self.awaits_readiness);
         if !is_verbatim {
             let mut findings = turn.findings.lock();
@@ -258,9 +257,10 @@ impl<'a> Children<'a> {
             .iter()
             .any(|(wish, _)| wish.as_ref().is_ok_and(|it| it.once_for.is_some()));
         let drift = prepare::drift_policy(turn.owner.object().meta())?.unwrap_or(self.rules.drift);
+        let is_partial = self.declared.is_partial;
         let mut desired = prepare::desired(&turn.owner, self.declared).await?;
         turn.complete(&mut desired);
-        desired.goal = match (&self.verbatim, self.is_partial) {
+        desired.goal = match (&self.verbatim, is_partial) {
             (Some(_), _) => Goal::Verbatim,
             (None, true) => Goal::Partial,
             (None, false) => Goal::Whole,

@@ -6,6 +6,10 @@ use serde_json::Value;
 use windlass_cache::{Object, Query};
 use windlass_gate::GateError;
 use windlass_object::{Gvk, Key, Meta, ObjectId};
+use windlass_ownership::{
+    is_kept,
+    marks::{CONTROLLER_LABEL, OWNER_LABEL},
+};
 use windlass_plan::{
     AUTOSCALER, Child, Desired, Drift, Ignore, Kind, Unusable, Wish, address_of, served_kinds,
     target_of,
@@ -26,6 +30,7 @@ pub(crate) struct Declared {
     pub(crate) ignored: Vec<Ignore>,
     pub(crate) respects_autoscalers: bool,
     pub(crate) is_verbatim: bool,
+    pub(crate) is_partial: bool,
 }
 
 /// The drift policy that the owner's annotation asks for.
@@ -85,7 +90,8 @@ pub(crate) async fn desired(handle: &OwnerHandle, declared: Declared) -> Result<
         }
     }
     if declared.respects_autoscalers {
-        leave_replicas(shared, &mut children).await?;
+        let prunes = !declared.is_partial && !declared.is_verbatim;
+        leave_replicas(shared, &mut children, prunes.then(|| owner.uid())).await?;
     }
     let mut desired =
         Desired::new(children).map_err(|twin| Error::other(format!("{twin} is desired twice")))?;
@@ -121,8 +127,13 @@ async fn kind_of<'a>(
     })
 }
 
-/// Ignores the replica count of each child that an autoscaler scales.
-async fn leave_replicas(shared: &Shared, children: &mut [Child]) -> Result<(), Error> {
+/// Ignores the replica count of each child that an autoscaler scales. One that the owner with the
+/// UID `pruner` no longer wants does not count, so the count returns in the step that prunes it.
+async fn leave_replicas(
+    shared: &Shared,
+    children: &mut [Child],
+    pruner: Option<&str>,
+) -> Result<(), Error> {
     let sets_replicas = |child: &Child| !child.form()["spec"]["replicas"].is_null();
     if !children.iter().any(sets_replicas) {
         return Ok(());
@@ -141,9 +152,16 @@ async fn leave_replicas(shared: &Shared, children: &mut [Child]) -> Result<(), E
         .await?;
     let targets = |it: &Object| Vec::from_iter(it.decode().ok().as_ref().and_then(target_of));
     let live = view.map(|view| view.index("target", targets));
+    let stays = |autoscaler: &Object| {
+        let meta = autoscaler.meta();
+        let is_pruned = pruner.is_some()
+            && meta.labels().get(OWNER_LABEL) == pruner
+            && meta.labels().get(CONTROLLER_LABEL) == Some(shared.signature.controller());
+        !is_pruned || is_kept(meta)
+    };
     for child in children.iter_mut().filter(|child| sets_replicas(child)) {
         let address = address_of(child.id());
-        if declared.contains(&address) || live.iter().any(|it| !it.get(&address).is_empty()) {
+        if declared.contains(&address) || live.iter().any(|it| it.get(&address).iter().any(stays)) {
             child.ignore(&Ignore::replicas());
         }
     }

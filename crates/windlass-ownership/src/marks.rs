@@ -19,17 +19,20 @@ pub const IDENTITY_LABEL: &str = "windlass.dev/identity";
 pub const TIE_LABEL: &str = "windlass.dev/link";
 /// The digest of the desired form that was last applied. Format 1 has it as an annotation.
 pub const DIGEST: &str = "windlass.dev/digest";
+/// It is written by a three-way patch, since an apply could not say one of its forms.
+pub const PATCHED_LABEL: &str = "windlass.dev/patched";
 /// An annotation with the places of its siblings, for an owner that has lost its own.
 pub const INVENTORY_COPY: &str = "windlass.dev/inventory";
 /// Keeps a Job from expiring before its outcome is recorded.
 pub const JOB_FINALIZER: &str = "windlass.dev/job-outcome";
 
-pub(crate) const LABELS: [&str; 6] = [
+pub(crate) const LABELS: [&str; 7] = [
     CONTROLLER_LABEL,
     PROGRAM_LABEL,
     OWNER_LABEL,
     IDENTITY_LABEL,
     TIE_LABEL,
+    PATCHED_LABEL,
     DIGEST,
 ];
 pub(crate) const ANNOTATIONS: [&str; 4] = [

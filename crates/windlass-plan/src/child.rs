@@ -6,8 +6,9 @@ use windlass_ownership::{Claimant, Dependent, Injector, Link, Owner, marks};
 
 use crate::{
     FieldChange, HeldFields, Identity, Ignore, Kind,
+    blanks::drop_placeholders,
     diff::written_changes,
-    form::{drop_placeholders, drop_unwritable, fold_string_data},
+    form::{drop_unwritable, fold_string_data},
     ignore::Held,
     kinds::{is_job, is_kind},
 };

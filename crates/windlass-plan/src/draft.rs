@@ -3,14 +3,17 @@ use std::sync::Arc;
 use serde_json::Value;
 use windlass_ownership::{Claimant, Tie, marks};
 
-use crate::{Child, Live};
+use crate::{
+    Child, Live,
+    blanks::{drop_nulls, empties_a_map, has_null_field},
+};
 
 /// A child as it is to be sent. The form is put together only on demand.
 #[derive(Debug)]
 pub struct Draft<'a, O> {
     /// The child.
     pub child: &'a Child,
-    /// The object that has the values of its ignored fields.
+    /// The object that is or was there, which has the values of its ignored fields.
     pub(crate) base: Option<O>,
     pub(crate) stamp: Option<Stamp>,
 }
@@ -32,6 +35,9 @@ impl<O: Live> Draft<'_, O> {
             return Ok(form);
         };
         stamp.claimant.mark(&self.child.id, &mut form, stamp.tie);
+        if self.needs_patch(&form, stamp) {
+            form["metadata"]["labels"][marks::PATCHED_LABEL] = "true".into();
+        }
         let metadata = &mut form["metadata"];
         metadata["labels"][marks::DIGEST] = self.child.digest.as_str().into();
         if let Some(copy) = &stamp.inventory_copy {
@@ -56,6 +62,22 @@ impl<O: Live> Draft<'_, O> {
                 .held(&base.body()?)
                 .for_each(|field| field.overlay(&mut form));
         }
+        // Only here, so that the digest is of the form as it was given.
+        if has_null_field(&form) {
+            let live = self.base.as_ref().map(O::body).transpose()?;
+            drop_nulls(&mut form, self.child.id.gvk(), &live.unwrap_or_default());
+        }
         Ok(form)
+    }
+
+    /// Whether an apply, even if the server took it, would leave the wrong thing. It could not
+    /// remove what an earlier patch has set.
+    fn needs_patch(&self, form: &Value, stamp: &Stamp) -> bool {
+        self.base.as_ref().is_some_and(|base| {
+            let empties = |live| empties_a_map(form, &live, self.child.id.gvk());
+            base.meta().labels().get(marks::PATCHED_LABEL).is_some()
+                || (!self.child.was_applied_to(base.meta(), &stamp.claimant)
+                    && base.body().is_ok_and(empties))
+        })
     }
 }

@@ -2,9 +2,8 @@
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Map, Value};
-use windlass_object::Gvk;
 
-use crate::{Kind, diff::CHOSEN_METADATA, kinds::is_kind};
+use crate::{Kind, diff::CHOSEN_METADATA};
 
 pub(crate) fn drop_unwritable(form: &mut Value, kind: &Kind<'_>) {
     for path in kind.strategy.iter().flat_map(|it| it.reset_fields()) {
@@ -21,28 +20,11 @@ pub(crate) fn drop_unwritable(form: &mut Value, kind: &Kind<'_>) {
     }
 }
 
-/// Empty fields that another controller is there to fill. Applying them would start a fight.
-pub(crate) fn drop_placeholders(form: &mut Value, kind: &Gvk) {
-    if is_kind(kind, "rbac.authorization.k8s.io", "ClusterRole")
-        && form["aggregationRule"].is_object()
-    {
-        remove(form, "rules");
-    }
-    if kind.group() == "admissionregistration.k8s.io" {
-        let webhooks = form.get_mut("webhooks").and_then(Value::as_array_mut);
-        let clients = webhooks.into_iter().flatten();
-        for client in clients.filter_map(|webhook| webhook.get_mut("clientConfig")) {
-            if client["caBundle"].is_null() || client["caBundle"] == "" {
-                remove(client, "caBundle");
-            }
-        }
-    }
-}
-
 /// The server copies `stringData` into `data`, where an apply would never remove a dropped key.
 pub(crate) fn fold_string_data(secret: &mut Value) {
     let encode = |(key, text): (&String, &Value)| {
-        Some((key.clone(), BASE64_STANDARD.encode(text.as_str()?).into()))
+        let text = text.as_str().or(text.is_null().then_some(""))?;
+        Some((key.clone(), BASE64_STANDARD.encode(text).into()))
     };
     let texts = secret["stringData"].as_object();
     let encoded: Option<Map<_, _>> = texts.and_then(|it| it.iter().map(encode).collect());

@@ -23,6 +23,7 @@
 )]
 
 mod autoscalers;
+mod blanks;
 mod child;
 mod clash;
 mod converge;
@@ -48,6 +49,7 @@ mod situation;
 mod stages;
 #[cfg(test)]
 mod tests;
+mod three_way;
 
 pub use autoscalers::{AUTOSCALER, address_of, target_of};
 pub use child::{Child, Wish};
@@ -65,6 +67,7 @@ pub use managed::{drop_abandoned, has_applied, is_admissions_work, status_fields
 pub use observed::{Answer, Contents, Live, Observed};
 pub use places::{Area, Place};
 pub use relink::Relink;
+pub use three_way::{PATCH_MANAGER, three_way};
 
 /// The next steps towards `desired`. The same arguments give the same decision.
 pub fn plan<'a, O: Live>(desired: &'a Desired, observed: &Observed<O>) -> Decision<'a, O> {

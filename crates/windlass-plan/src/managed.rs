@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use serde_json::Value;
 use windlass_ownership::marks::{CONTROLLER_LABEL, is_mark};
 
-use crate::field::item_name;
+use crate::{PATCH_MANAGER, field::item_name};
 
 /// Whether `manager` applied the marks that `object` has. Of a copy, someone else wrote them.
 pub fn has_applied(manager: &str, object: &Value) -> bool {
@@ -18,9 +18,19 @@ pub fn has_applied(manager: &str, object: &Value) -> bool {
 /// Whoever edits or removes a field takes it from `manager`, so the apply would take it back.
 /// Only the order of a list can be changed with no such trace.
 pub fn is_admissions_work(manager: &str, live: &Value, applied: &Value) -> bool {
-    let fields = |object| applied_by(manager, object).map(|set| leaves(set, &mut Vec::new()));
+    let fields = |object| -> BTreeSet<_> {
+        let ours = entries(object).filter(|it| is_written_for(manager, it));
+        ours.flat_map(|it| leaves(&it["fieldsV1"], &mut Vec::new()))
+            .collect()
+    };
     let before = fields(live);
-    before.is_some() && before == fields(applied) && !is_reordered(live, applied)
+    !before.is_empty() && before == fields(applied) && !is_reordered(live, applied)
+}
+
+/// Whether an entry has the fields of a form that was applied, or patched in place of that.
+pub(crate) fn is_written_for(manager: &str, entry: &Value) -> bool {
+    let is_applied = entry["manager"] == manager && entry["operation"] == "Apply";
+    entry["subresource"].is_null() && (is_applied || entry["manager"] == PATCH_MANAGER)
 }
 
 /// The top-level fields of the status that `manager` wrote, and whether it alone did.
@@ -40,7 +50,7 @@ pub fn status_fields_of<'a>(manager: &str, object: &'a Value) -> BTreeMap<&'a st
         .collect()
 }
 
-fn entries(object: &Value) -> impl Iterator<Item = &Value> {
+pub(crate) fn entries(object: &Value) -> impl Iterator<Item = &Value> {
     object["metadata"]["managedFields"]
         .as_array()
         .into_iter()
@@ -95,7 +105,7 @@ fn is_reordered(before: &Value, after: &Value) -> bool {
 /// Removes from `live` what only `manager` has applied, and `desired` no longer sets.
 pub fn drop_abandoned(live: &mut Value, desired: &Value, manager: &str) {
     let entries = live["metadata"]["managedFields"].as_array().cloned();
-    let is_ours = |entry: &&Value| entry["manager"] == manager && entry["operation"] == "Apply";
+    let is_ours = |entry: &&Value| is_written_for(manager, entry);
     let (ours, others): (Vec<_>, Vec<_>) = entries.iter().flatten().partition(is_ours);
     let others: Vec<_> = others.iter().map(|entry| &entry["fieldsV1"]).collect();
     for entry in ours {

@@ -5,6 +5,7 @@ mod deletion;
 mod drift;
 mod gate;
 mod manifests;
+mod oddities;
 mod plan;
 mod prune;
 mod status;
