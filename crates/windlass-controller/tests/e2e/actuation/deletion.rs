@@ -1,7 +1,7 @@
 use std::sync::atomic::Ordering::SeqCst;
 
 use serde_json::{Value, json};
-use windlass_testenv::{Match, Process};
+use windlass_testenv::Match;
 
 use super::{
     manifests::*,
@@ -114,15 +114,7 @@ async fn abandon_in_the_foreground(interval: &str) {
     world
         .until("configmaps/near", "/metadata/ownerReferences", Value::Null)
         .await;
-    let mut delete = world.plane.command(world.plane.kubectl());
-    delete.args([
-        "delete",
-        "--cascade=foreground",
-        "-n",
-        &world.namespace,
-        "bundles.actuation.example.com/owner",
-    ]);
-    Process::run(&mut delete).await.unwrap();
+    world.delete_owner("foreground").await;
     assert_abandoned(&world, &["configmaps/near".to_owned()]).await;
 }
 

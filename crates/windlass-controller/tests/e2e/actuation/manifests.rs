@@ -71,3 +71,11 @@ pub(super) fn kept(object: Value) -> Value {
         json!({"helm.sh/resource-policy": "keep"}),
     )
 }
+
+pub(super) fn owned_by(object: Value, owner: &Value) -> Value {
+    let reference = json!({
+        "apiVersion": owner["apiVersion"], "kind": owner["kind"],
+        "name": owner["metadata"]["name"], "uid": owner["metadata"]["uid"],
+    });
+    with(object, "/metadata/ownerReferences", json!([reference]))
+}

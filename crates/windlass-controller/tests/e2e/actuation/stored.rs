@@ -39,6 +39,14 @@ async fn restored(fixture: &str) -> World {
 #[tokio::test]
 async fn what_release_0_1_stored_is_migrated_by_its_marks_alone_and_is_pruned_and_finalized() {
     let mut world = restored(RELEASE_0_1).await;
+    world.program = Some("program");
+    let role = format!("clusterroles/{}", world.namespace);
+    let mut copy = world.get(&role).await;
+    copy["metadata"] = json!({
+        "name": format!("{}-copy", world.namespace),
+        "labels": copy["metadata"]["labels"], "annotations": copy["metadata"]["annotations"],
+    });
+    world.plane.apply(&copy).await.unwrap();
     world.start();
     world.reconcile().await;
     for write in world.proxy.writes() {
@@ -53,9 +61,8 @@ async fn what_release_0_1_stored_is_migrated_by_its_marks_alone_and_is_pruned_an
     let spec = json!({"spec": {"children": [plain("near")]}});
     world.patch(&world.owner_path(), spec).await;
     world.start();
-    world
-        .until_gone(&format!("clusterroles/{}", world.namespace))
-        .await;
+    world.until_gone(&role).await;
     world.delete(&world.owner_path()).await;
     world.until_gone("configmaps/near").await;
+    world.get(&format!("{role}-copy")).await;
 }

@@ -13,13 +13,13 @@ use serde_json::{Value, json};
 use tokio::{sync::OnceCell, task::JoinHandle, time::Instant};
 use tokio_util::sync::CancellationToken;
 use windlass_actuation::{Actuator, Policy, StandardStatus, Subject};
-use windlass_cache::{Cache, Query};
+use windlass_cache::{Cache, Detail, Query};
 use windlass_controller::{Context, Controller, Error, Handle, Outcome, Reconciler, Source};
 use windlass_handler::Predicate;
 use windlass_object::{Gvk, Key, ObjectId, Selector};
-use windlass_testenv::{Access, ControlPlane, Match, Proxy, eventually, schemaless_crd};
+use windlass_testenv::{Access, ControlPlane, Match, Process, Proxy, eventually, schemaless_crd};
 
-use super::manifests::{secret, with, without_status};
+use super::manifests::{plain, secret, with, without_status};
 
 const GROUP: &str = "actuation.example.com";
 pub(super) const INTERVAL: &str = "cnrm.cloud.google.com/reconcile-interval-in-seconds";
@@ -57,6 +57,12 @@ impl Reconciler for Bundles {
     async fn reconcile(&self, bundle: Arc<Value>, cx: &Context) -> Result<Outcome, Error> {
         self.1.reconciles.fetch_add(1, SeqCst);
         let spec = &bundle["spec"];
+        if spec.is_null() {
+            cx.children()
+                .with(plain(bundle["metadata"]["name"].as_str().unwrap()))
+                .apply()
+                .await?;
+        }
         if let Some(failure) = spec["fail"].as_str() {
             return Err(failure.into());
         }
@@ -166,6 +172,7 @@ pub(super) struct World {
     pub(super) has_cleanup: bool,
     pub(super) program: Option<&'static str>,
     pub(super) selector: Selector,
+    pub(super) detail: Detail,
     running: Option<Running>,
 }
 
@@ -203,6 +210,7 @@ impl World {
             user: None,
             has_cleanup: false,
             program: None,
+            detail: Detail::Body,
             selector: Selector::everything(),
             running: None,
         }
@@ -233,7 +241,8 @@ impl World {
         let cache = Cache::new(self.user.as_ref().unwrap_or(&self.proxy).client());
         let query = Query::new(self.gvk())
             .namespaces([&self.namespace])
-            .labels(self.selector.clone());
+            .labels(self.selector.clone())
+            .detail(self.detail);
         let reconciler = Bundles(self.policy.clone(), self.calls.clone());
         let (pokes, keys) = mpsc::unbounded();
         let builder = match self.has_cleanup {
@@ -273,6 +282,10 @@ impl World {
 
     /// The owner, to act on with no controller.
     pub(super) async fn subject(&self) -> Subject {
+        self.subject_and_cache().await.0
+    }
+
+    pub(super) async fn subject_and_cache(&self) -> (Subject, Cache) {
         let cache = Cache::new(self.proxy.client());
         let owner = cache
             .read_live(&ObjectId::new(self.gvk(), self.key()))
@@ -284,7 +297,10 @@ impl World {
             Policy::default(),
             |_| {},
         );
-        actuator.subject(cache.writer(&self.namespace), owner.unwrap().unwrap())
+        (
+            actuator.subject(cache.writer(&self.namespace), owner.unwrap().unwrap()),
+            cache,
+        )
     }
 
     /// Has the owner reconciled from now, and waits for the end of that.
@@ -364,6 +380,14 @@ impl World {
 
     pub(super) async fn delete(&self, object: &str) {
         self.plane.delete(&self.path(object)).await.unwrap();
+    }
+
+    /// With `--cascade=foreground` or `orphan`. It does not wait.
+    pub(super) async fn delete_owner(&self, cascade: &str) {
+        let mut delete = self.plane.command(self.plane.kubectl());
+        delete.args(["delete", "--wait=false", &format!("--cascade={cascade}")]);
+        delete.args(["-n", &self.namespace, &format!("bundles.{GROUP}/owner")]);
+        Process::run(&mut delete).await.unwrap();
     }
 
     /// Waits until a field, given as a JSON pointer, has this value. Null stands for none.
