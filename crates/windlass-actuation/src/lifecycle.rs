@@ -137,12 +137,13 @@ async fn conclude(turn: &Turn, progress: Progress<'_>) -> Result<Option<Duration
         let findings = turn.findings.lock();
         (findings.verdict.clone(), findings.has_applied)
     };
+    let is_held = shared.signature.holds(object.meta());
     let guarded = match verdict {
-        Some(Verdict::Delete(policy)) if shared.signature.holds(object.meta()) => {
+        Some(Verdict::Delete(policy)) if is_held => {
             return finish_deletion(turn, policy, progress).await.map(|()| None);
         }
         None | Some(Verdict::Paused(PausedBy::Controller)) => Ok(()),
-        Some(_) if has_applied || !(turn.has_inventory() || turn.was_orphaned()) => Ok(()),
+        Some(_) if has_applied || !(turn.has_inventory() || (is_held && turn.was_orphaned())) => Ok(()),
         Some(_) => guard(turn).await.map(drop),
     };
     let Some(Verdict::Run { interval, .. }) = verdict else {

@@ -30,12 +30,12 @@ pub(crate) fn update<'a, O: Live>(
         inventory.unwatched = desired.is_unwatched;
     }
     inventory.places = situation.places.clone();
-    inventory.orphaned |= situation.hold == Some(Hold::Orphan) && observed.owner.is_deleting();
     decision
         .runs
         .iter()
         .for_each(|run| run.enter(&mut inventory));
     let is_held = situation.claimant.signature().holds(&observed.owner);
+    inventory.orphaned |= is_held && situation.hold == Some(Hold::Orphan);
     let mut patch = patch_for(
         situation,
         &inventory,

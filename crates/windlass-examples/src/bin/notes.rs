@@ -45,7 +45,6 @@ impl Reconciler for Notes {
 
     fn policy(&self) -> Policy {
         Policy::default()
-            .with_cleanup()
             .interval(Duration::from_secs(60))
     }
 
