@@ -143,7 +143,9 @@ async fn conclude(turn: &Turn, progress: Progress<'_>) -> Result<Option<Duration
             return finish_deletion(turn, policy, progress).await.map(|()| None);
         }
         None | Some(Verdict::Paused(PausedBy::Controller)) => Ok(()),
-        Some(_) if has_applied || !(turn.has_inventory() || (is_held && turn.was_orphaned())) => Ok(()),
+        Some(_) if has_applied || !(turn.has_inventory() || (is_held && turn.was_orphaned())) => {
+            Ok(())
+        }
         Some(_) => guard(turn).await.map(drop),
     };
     let Some(Verdict::Run { interval, .. }) = verdict else {

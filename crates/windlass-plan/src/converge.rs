@@ -30,15 +30,21 @@ pub(crate) fn next<'a, O: Live>(
     if let Some(why) = situation.why_unrecorded(&child.id) {
         return Next::Rest(State::new(&child.id, Action::Refuse, why.to_owned()));
     }
-    let facts = situation.observed.objects.get(&child.identity);
-    let Some(facts) = facts.filter(|it| it.is_found || it.failure.is_some()) else {
-        return Question::Find(child.id.clone()).into();
-    };
+    let unseen = Facts::of(None, false);
+    let facts = situation
+        .observed
+        .objects
+        .get(&child.identity)
+        .unwrap_or(&unseen);
     let one = One {
         situation,
         child,
         facts,
     };
+    // For one that has had its run, the list is enough, so that its absence costs no request.
+    if !facts.is_found && facts.failure.is_none() && one.recorded_ending().is_none() {
+        return Question::Find(child.id.clone()).into();
+    }
     one.next(runs).map_or_else(|next| next, Next::Rest)
 }
 

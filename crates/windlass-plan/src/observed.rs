@@ -86,7 +86,7 @@ pub(crate) struct Facts<O> {
 }
 
 impl<O: Live> Facts<O> {
-    fn of(live: Option<O>, is_found: bool) -> Self {
+    pub(crate) fn of(live: Option<O>, is_found: bool) -> Self {
         Self {
             live,
             former: None,

@@ -87,14 +87,15 @@ fn lets_pass<O: Live>(situation: &Situation<'_, '_, O>, state: &mut State<O>) ->
             || state.is_anothers
             || facts.is_some_and(|it| it.is_contended);
     }
-    match (state.action, facts) {
-        (Action::Keep, _) if state.live.is_none() && state.readiness.is_none() => true,
-        (Action::Keep | Action::Drifted, Some(facts)) => {
-            *state
-                .readiness
-                .get_or_insert_with(|| facts.readiness().clone())
-                == Readiness::Ready
-        }
-        _ => false,
+    if !matches!(state.action, Action::Keep | Action::Drifted) {
+        return false;
     }
+    // A child that is meant to stay away is no reason to wait.
+    if state.readiness.is_none() && (state.live.is_some() || state.action == Action::Drifted) {
+        state.readiness = facts.map(|it| it.readiness().clone());
+    }
+    state
+        .readiness
+        .as_ref()
+        .is_none_or(|it| *it == Readiness::Ready)
 }

@@ -44,8 +44,7 @@ impl Reconciler for Notes {
     type Object = Note;
 
     fn policy(&self) -> Policy {
-        Policy::default()
-            .interval(Duration::from_secs(60))
+        Policy::default().interval(Duration::from_secs(60))
     }
 
     async fn reconcile(&self, note: Arc<Note>, cx: &Context) -> Result<Outcome, Error> {

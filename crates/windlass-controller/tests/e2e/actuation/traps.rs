@@ -25,7 +25,7 @@ async fn an_early_return_is_not_ready() {
 }
 
 #[tokio::test]
-async fn a_first_failure_is_shown_though_no_reconcile_has_had_children_and_is_taken_back() {
+async fn a_failure_before_any_children_is_shown_and_taken_back() {
     let world = World::new().await;
     world.declare(json!({"fail": "no such class"})).await;
     assert_eq!(
@@ -63,7 +63,9 @@ async fn a_field_that_a_flattened_struct_skips_leaves_the_status_and_anothers_st
         )
         .await;
     world.restart().await;
-    world.declare(json!({"shown": {}})).await;
+    world
+        .declare(json!({"shown": {"observedGeneration": 0}}))
+        .await;
     let owner = world
         .until(&world.owner_path(), "/status/url", Value::Null)
         .await;

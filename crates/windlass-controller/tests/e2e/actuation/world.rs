@@ -57,7 +57,7 @@ impl Reconciler for Bundles {
     async fn reconcile(&self, bundle: Arc<Value>, cx: &Context) -> Result<Outcome, Error> {
         self.1.reconciles.fetch_add(1, SeqCst);
         let spec = &bundle["spec"];
-        if spec.is_null() {
+        if !cx.object().has_body() {
             cx.children()
                 .with(plain(bundle["metadata"]["name"].as_str().unwrap()))
                 .apply()
