@@ -3,7 +3,7 @@
 use std::{fmt, time::Duration};
 
 use windlass_object::{Meta, ObjectId, Selector};
-use windlass_plan::{Drift, Goal, HeldFields, Ignore, Rules};
+use windlass_plan::{Drift, Goal, Ignore, Rules};
 use windlass_status::{
     Condition, Readiness,
     reason::{UPDATE_FAILED, UPDATING},
@@ -92,6 +92,13 @@ impl<'a> Children<'a> {
     /// Counts an object as one of the set, and neither applies nor prunes it.
     pub fn leave(mut self, id: ObjectId) -> Self {
         self.left.push(id);
+        self
+    }
+
+    /// Never prunes a child that `stays` picks, even one that is [retired](Self::retire). It still
+    /// goes with its owner.
+    pub fn leave_if(mut self, stays: impl Fn(&Meta) -> bool + Send + Sync + 'static) -> Self {
+        self.rules.leaves = Some(Box::new(stays));
         self
     }
 
@@ -228,21 +235,6 @@ impl<'a> Children<'a> {
             report(turn, plan, obstacle).await;
         }
         result
-    }
-
-    /// The live values of ignored fields, for the program that installs [verbatim](Self::verbatim)
-    /// children.
-    pub async fn held_fields(self) -> Result<HeldFields, Error> {
-        let (mut fields, cache) = (HeldFields::default(), &self.turn.owner.shared.cache);
-        let desired = prepare::desired(&self.turn.owner, self.declared).await?;
-        for child in desired.children().iter().filter(|it| it.ignores_anything()) {
-            match cache.read_live(child.id()).await {
-                Ok(Some(live)) => child.hold_into(&mut fields, &live.decode()?),
-                Err(error) if !error.is_no_such_kind() => return Err(error.into()),
-                _ => {}
-            }
-        }
-        Ok(fields)
     }
 
     async fn run(self, is_dry: bool) -> Result<Plan, Error> {

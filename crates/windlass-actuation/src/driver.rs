@@ -64,7 +64,7 @@ pub(crate) async fn drive(turn: &Turn, desired: &Desired, access: Access) -> Res
             sender,
             finder,
             contents: Vec::new(),
-            unlisted: None,
+            unlisted: Vec::new(),
         },
         executor: Executor {
             turn,
@@ -92,8 +92,8 @@ pub(crate) async fn drive(turn: &Turn, desired: &Desired, access: Access) -> Res
         .await;
     }
     let (states, hold) = turn.heed(result)?;
-    let plan = journal.into_plan(states);
-    match driver.observer.unlisted {
+    let plan = journal.into_plan(states, &driver.observer.unlisted);
+    match driver.observer.unlisted.into_iter().next() {
         // A child in that place says the same, and more.
         Some(error) if !plan.has_refusals() => Err(error),
         _ => Ok(Driven { plan, hold }),

@@ -11,6 +11,9 @@ use crate::{
     owner::OwnerHandle,
 };
 
+/// Takes from a text what must not be shown.
+pub(crate) type Mask = Box<dyn Fn(&str) -> String + Send + Sync>;
+
 // The limits of events.k8s.io/v1, through which these Events can be read too.
 const NOTE_BYTES: usize = 1024;
 const REASON_BYTES: usize = 128;
@@ -33,8 +36,9 @@ pub(crate) async fn record(owner: &OwnerHandle, severity: Severity, reason: &str
 }
 
 /// Tells the owner's readers what the server said of this reconcile's writes.
-pub(crate) async fn record_warnings(owner: &OwnerHandle) {
+pub(crate) async fn record_warnings(owner: &OwnerHandle, mask: Option<Mask>) {
     for (id, warning) in owner.writer.take_warnings() {
+        let warning = mask.iter().fold(warning, |text, mask| mask(&text));
         record(
             owner,
             Severity::Warning,

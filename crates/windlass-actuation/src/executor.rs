@@ -11,7 +11,7 @@ use crate::{
     error::Error,
     finder::Seen,
     journal::{self, Journal},
-    memory::Memory,
+    memory::{Memory, fingerprint},
     observer::Report,
     owner::ATTEMPTS,
     report::Step,
@@ -67,7 +67,7 @@ impl Executor<'_> {
                 }
                 written
             }
-            Command::Relink(relink) => self.relink(observed, relink).await.map(|()| None),
+            Command::Relink(relink) => self.relink(observed, relink).await,
             Command::Delete {
                 live,
                 propagation,
@@ -86,8 +86,25 @@ impl Executor<'_> {
         &mut self,
         observed: &mut Observed<Seen>,
         relink: Relink<Seen>,
-    ) -> Result<(), Error> {
-        let (patched, id) = (self.sender.relink(&relink).await?, relink.live.id());
+    ) -> Result<Option<Answer>, Error> {
+        let (id, meta) = (relink.live.id(), relink.live.meta());
+        let question = fingerprint(("relink", meta.uid(), meta.resource_version()));
+        if let Some(known) = self
+            .memory
+            .lock()
+            .excuse(question)
+            .filter(|_| relink.is_optional)
+        {
+            return Ok(Some(known));
+        }
+        let patched = match self.sender.relink(&relink).await {
+            Err(error) if relink.is_optional && (error.is_invalid() || error.is_forbidden()) => {
+                tracing::warn!(child = %id, "the server refuses some of a child's marks");
+                self.memory.lock().note_excuse(question, Answer::Unmarkable);
+                return Ok(Some(Answer::Unmarkable));
+            }
+            patched => patched?,
+        };
         let child = self
             .desired
             .child(&id)
@@ -99,7 +116,7 @@ impl Executor<'_> {
             .spared
             .extend(relink.spared.map(|why| format!("{id} stays: {why}")));
         observed.find(&id, patched.map(Seen));
-        Ok(())
+        Ok(None)
     }
 
     async fn record(&mut self, observed: &mut Observed<Seen>, patch: Value) -> Result<(), Error> {

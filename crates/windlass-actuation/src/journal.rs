@@ -14,6 +14,7 @@ use windlass_status::Readiness;
 use windlass_strategy::Effect;
 
 use crate::{
+    error::Error,
     finder::Seen,
     report::{Plan, Step},
     shared::Shared,
@@ -77,7 +78,12 @@ impl Journal {
             || self.has_deleted(id)
     }
 
-    pub(crate) fn into_plan(mut self, states: Vec<State<Seen>>) -> Plan {
+    /// The text of an error in `unlisted` is the reason of each child that it holds up.
+    pub(crate) fn into_plan(mut self, states: Vec<State<Seen>>, unlisted: &[Error]) -> Plan {
+        let list_errors: BTreeMap<_, _> = unlisted
+            .iter()
+            .filter_map(|it| Some((it.to_string(), it.request()?)))
+            .collect();
         let mut steps = Vec::new();
         for state in states {
             let identity = Identity::from(&state.id);
@@ -107,6 +113,7 @@ impl Journal {
             step.error = self
                 .errors
                 .remove(&identity)
+                .or_else(|| list_errors.get(step.reason()).copied().cloned())
                 .filter(|_| state.action == Action::Refuse);
             (step.is_awaited, step.is_anothers, step.fight) = (
                 state.is_awaited || is_waiting,

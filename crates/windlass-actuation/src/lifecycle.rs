@@ -117,7 +117,8 @@ pub(crate) async fn finish(
     } else {
         turn.heed(conclude(turn, progress).await)
     };
-    events::record_warnings(&turn.owner).await;
+    let mask = turn.findings.lock().warning_mask.take();
+    events::record_warnings(&turn.owner, mask).await;
     if is_outdated() || progress == Progress::Failed(GUESSED) {
         let runs = &mut memory.lock().outdated_runs;
         let delay = FIRST_REPEAT * (1 << QUIET_REPEATS.min(*runs));

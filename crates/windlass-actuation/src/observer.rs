@@ -28,8 +28,8 @@ pub(crate) struct Observer<'a> {
     pub(crate) sender: &'a Sender<'a>,
     pub(crate) finder: Finder<'a>,
     pub(crate) contents: Vec<(Object, Contents)>,
-    /// Why a place could not be listed.
-    pub(crate) unlisted: Option<Error>,
+    /// Why places could not be listed.
+    pub(crate) unlisted: Vec<Error>,
 }
 
 impl Observer<'_> {
@@ -110,7 +110,7 @@ impl Observer<'_> {
             }
             Err(error) => {
                 observed.list(place, Err(error.to_string()), true);
-                self.unlisted.get_or_insert(error);
+                self.unlisted.push(error);
             }
         }
     }

@@ -40,6 +40,8 @@ pub(crate) fn drift_policy(owner: &Meta) -> Result<Option<Drift>, GateError> {
         Some("repair") => Ok(Some(Drift::Repair)),
         Some("report") => Ok(Some(Drift::Report)),
         Some("off") => Ok(Some(Drift::Off)),
+        // A mistake in it must not hold up a clean-up.
+        Some(_) if owner.is_deleting() => Ok(None),
         Some(other) => Err(GateError::annotation(
             DRIFT_POLICY,
             other,
@@ -56,8 +58,11 @@ pub(crate) async fn desired(handle: &OwnerHandle, declared: Declared) -> Result<
             .annotations()
             .get(IGNORE_FIELDS)
             .unwrap_or_default(),
-    )
-    .map_err(|error| GateError::in_annotation(IGNORE_FIELDS, error))?;
+    );
+    let annotated = match annotated {
+        Err(_) if object.meta().is_deleting() => Vec::new(),
+        rules => rules.map_err(|error| GateError::in_annotation(IGNORE_FIELDS, error))?,
+    };
     let objects = declared
         .wishes
         .iter()

@@ -105,6 +105,12 @@ impl Step {
         self.error.as_ref()
     }
 
+    /// Whether a child is refused only because a request failed in a way that may pass.
+    pub fn is_transient(&self) -> bool {
+        self.error()
+            .is_some_and(windlass_cache::Error::is_transient)
+    }
+
     /// A desired child as the step leaves it, with its status.
     pub fn object(&self) -> Option<&Object> {
         self.object.as_ref()

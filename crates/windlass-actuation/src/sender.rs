@@ -6,7 +6,8 @@ use serde_json::Value;
 use windlass_cache::{Object, Write, Writer};
 use windlass_ownership::marks::{DIGEST, PATCHED_LABEL};
 use windlass_plan::{
-    Draft, FieldChange, Merged, PATCH_MANAGER, Relink, is_admissions_work, is_surely_met, three_way,
+    Draft, FieldChange, Merged, PATCH_MANAGER, Relink, is_admissions_work, is_sole_author,
+    is_surely_met, three_way,
 };
 
 use crate::{clash, error::Error, finder::Seen};
@@ -61,7 +62,16 @@ impl Sender<'_> {
         let form = draft.form().map_err(Error::other)?;
         let after = match self.send(&mut Cow::Borrowed(&form), Some(live), true).await {
             Ok(after) => after.decode()?,
-            Err(error) if error.is_invalid() => Merged::new(&before, &form).without(&[]),
+            Err(error) if error.is_invalid() || error.is_forbidden() => {
+                // A policy that came later refuses even an apply that would change nothing.
+                if may_be_untouched
+                    && let Some(whole) = self.writer.cache().read_live(&live.id()).await?
+                    && is_sole_author(self.manager, &whole.decode()?)
+                {
+                    return Ok(Vec::new());
+                }
+                Merged::new(&before, &form).without(&[])
+            }
             Err(error) => return Err(error),
         };
         let changes = draft.child.changes()(before, after.clone());

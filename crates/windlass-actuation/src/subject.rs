@@ -54,6 +54,19 @@ impl Subject {
         events::record(&self.turn.owner, severity, reason, note.as_ref()).await;
     }
 
+    /// Fails unless the server has the object as this reconcile read it. Ask before a step of your
+    /// own that a lagging cache must not cause. If the error is returned, the reconcile is repeated.
+    pub async fn confirm(&self) -> Result<(), Error> {
+        self.turn
+            .heed(self.turn.owner.confirm(false).await.map(drop))
+    }
+
+    /// Passes the API server's warnings through `mask` before they become Events. They can quote a
+    /// value of a child.
+    pub fn mask_warnings(&self, mask: impl Fn(&str) -> String + Send + Sync + 'static) {
+        self.turn.findings.lock().warning_mask = Some(Box::new(mask));
+    }
+
     /// What the [`Gate`](crate::Gate) says, given the pauses of its namespace and the controller.
     pub async fn verdict(&self) -> Result<Verdict, Error> {
         self.turn.verdict().await

@@ -11,7 +11,7 @@ use windlass_object::ObjectId;
 use windlass_plan::{Desired, Hold, Identity};
 use windlass_status::{Condition, Status};
 
-use crate::{error::Error, owner::OwnerHandle, report::Plan};
+use crate::{error::Error, events::Mask, owner::OwnerHandle, report::Plan};
 
 pub(crate) const GUESSED: &str =
     "a view was read before its first list, so it may have seemed empty";
@@ -42,6 +42,7 @@ pub(crate) struct Findings {
     /// The last plan that was applied, and why its children are not ready.
     pub(crate) plan: Option<Plan>,
     pub(crate) obstacle: Option<Condition>,
+    pub(crate) warning_mask: Option<Mask>,
     pub(crate) is_outdated: bool,
     pub(crate) next_round: Option<Duration>,
 }

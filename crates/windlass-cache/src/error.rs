@@ -70,6 +70,19 @@ impl Error {
             || self.status().is_some_and(Status::is_invalid)
     }
 
+    /// Whether the same request may well succeed later: there was no answer, or the server was
+    /// busy or broken. Otherwise the request itself was judged.
+    pub fn is_transient(&self) -> bool {
+        match &self.0.cause {
+            // The server answers an apply with a field of the wrong name or type with a 500.
+            Cause::Refused(status) if status.message.contains("failed to create typed") => false,
+            Cause::Refused(status) => matches!(status.code, 401 | 408 | 409 | 410 | 429 | 500..),
+            Cause::Mapper(_) => !self.is_no_such_kind(),
+            Cause::TooLarge(_) | Cause::Unreadable(_) | Cause::BadRequest(_) => false,
+            _ => true,
+        }
+    }
+
     /// Whether the server does not serve the kind.
     pub fn is_no_such_kind(&self) -> bool {
         self.0.cause.is_no_such_kind()

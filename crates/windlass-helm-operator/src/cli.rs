@@ -11,9 +11,13 @@ use clap::{
     Arg, ArgAction, Args, CommandFactory, FromArgMatches, Parser, Subcommand, value_parser,
 };
 use windlass::Flags;
+use windlass_helm::Program;
 
 use self::logging::LogFlags;
 use crate::{duration, init::InitFlags, settings::Settings, watches::check_name};
+
+/// A short `--helm-timeout` is meant for hooks, and must not fail renders on a busy machine.
+const SHORTEST_RENDER_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// Runs Helm charts as Kubernetes operators
 #[derive(Debug, Parser)]
@@ -65,10 +69,10 @@ pub(crate) struct RunFlags {
 #[derive(Debug, Args)]
 #[command(next_help_heading = "Helm")]
 struct HelmFlags {
-    /// The Helm 4 program
+    /// The Helm program, 3.19 or 4
     #[arg(long, value_name = "PROGRAM", default_value = "helm")]
     helm: PathBuf,
-    /// The longest that an install, upgrade or uninstall may wait, for hooks above all
+    /// The longest that a render or a hook may take
     #[arg(long, value_name = "DURATION", default_value = "5m", value_parser = duration::parse_positive)]
     helm_timeout: Duration,
     /// Helm processes at once, over all kinds
@@ -147,6 +151,16 @@ fn with_go_booleans(flag: Arg) -> Arg {
 }
 
 impl RunFlags {
+    pub(crate) fn helm(&self) -> Program {
+        let program = Program::new(&self.helm.helm)
+            .timeout(self.helm.helm_timeout.max(SHORTEST_RENDER_TIMEOUT))
+            .max_processes(self.helm.max_helm_processes.get());
+        self.manager
+            .kubeconfig()
+            .into_iter()
+            .fold(program, Program::kubeconfig)
+    }
+
     pub(crate) fn settings(&self) -> Result<Settings> {
         let timings = self.manager.election_timings()?;
         // A default name would make two different operators in one namespace wait for each other.
@@ -169,21 +183,11 @@ impl RunFlags {
             .max_concurrent_reconciles
             .or_else(|| available_parallelism().ok());
         Ok(Settings {
-            namespaces: self.manager.namespaces().to_vec(),
             release_namespace: self.helm.release_namespace.clone(),
             max_concurrent_reconciles: workers.map_or(1, NonZeroUsize::get),
-            max_helm_processes: self.helm.max_helm_processes.get(),
-            helm: self.helm.helm.clone(),
             helm_timeout: self.helm.helm_timeout,
             max_history: self.helm.max_history,
-            kubeconfig: self
-                .manager
-                .kubeconfig()
-                .map(std::path::absolute)
-                .transpose()
-                .context("--kubeconfig")?,
             suppress_override_values: self.suppress_override_values,
-            lease_margin: timings.map(|it| it.duration() - it.renew_deadline()),
         })
     }
 }

@@ -1,6 +1,7 @@
 //! The labels, annotations and finalizers that users see.
 
-pub(crate) const CHART_LABEL: &str = "helm.sdk.operatorframework.io/chart";
+/// Plain Helm's own, so that it and the operator can take turns.
+pub(crate) const FIELD_MANAGER: &str = "helm";
 
 pub(crate) const FINALIZER: &str = "helm.sdk.operatorframework.io/uninstall-release";
 /// Honoured and removed, but never added.
@@ -11,6 +12,7 @@ pub(crate) const ROLLBACK_FORCE: &str = "helm.sdk.operatorframework.io/rollback-
 pub(crate) const UNINSTALL_WAIT: &str = "helm.sdk.operatorframework.io/uninstall-wait";
 pub(crate) const RECONCILE_PERIOD: &str = "helm.sdk.operatorframework.io/reconcile-period";
 
+pub(crate) const RECONCILE_INTERVAL: &str = "cnrm.cloud.google.com/reconcile-interval-in-seconds";
 pub(crate) const DELETION_POLICY: &str = "cnrm.cloud.google.com/deletion-policy";
 pub(crate) const UPGRADE_REQUEST: &str = "windlass.dev/upgrade-request";
 pub(crate) const ADOPT_RELEASE: &str = "windlass.dev/adopt-release";

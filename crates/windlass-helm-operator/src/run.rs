@@ -1,12 +1,12 @@
 //! `run`: checks what can be checked without a cluster, then starts the manager.
 
-use anyhow::Result;
-use windlass::Manager;
+use std::sync::Arc;
 
-use crate::{
-    COMMIT, VERSION, cli::RunFlags, helm::Helm, metrics, overrides::Environment, reconciler,
-    watches,
-};
+use anyhow::{Context, Result};
+use windlass::Manager;
+use windlass_helm::Renderer;
+
+use crate::{COMMIT, VERSION, cli::RunFlags, metrics, overrides::Environment, reconciler, watches};
 
 pub(crate) async fn run(flags: &RunFlags) -> Result<()> {
     flags.logging.init(&flags.manager)?;
@@ -16,9 +16,15 @@ pub(crate) async fn run(flags: &RunFlags) -> Result<()> {
         flags.reconcile_period,
         &Environment::of_process(),
     )?;
-    tracing::info!(version = VERSION, commit = COMMIT, namespaces = ?settings.namespaces, "starting");
+    tracing::info!(version = VERSION, commit = COMMIT, namespaces = ?flags.manager.namespaces(), "starting");
 
-    let helm = Helm::new(&settings).await?;
+    let helm = flags.helm();
+    let version = helm
+        .version()
+        .await
+        .context("put Helm on PATH, or name it with --helm")?;
+    tracing::info!(version, "found Helm");
+    let helm: Arc<dyn Renderer> = Arc::new(helm);
 
     let mut standard = flags.manager.clone();
     let secure_metrics = (flags.serving.metrics_secure).then(|| standard.take_metrics_address());

@@ -1,23 +1,40 @@
-//! What the command line and the environment decide for every watch.
+//! What the command line decides for every watch.
 
-use std::{path::PathBuf, time::Duration};
+use std::time::Duration;
 
+/// What holds for every [`Watch`](crate::Watch). The defaults are those of the flags.
 #[derive(Clone, Debug)]
-pub(crate) struct Settings {
-    /// Where custom resources are watched. Empty means everywhere.
-    pub(crate) namespaces: Vec<String>,
+#[non_exhaustive]
+pub struct Settings {
     /// Where the releases of cluster-scoped custom resources live.
-    pub(crate) release_namespace: String,
-    pub(crate) max_concurrent_reconciles: usize,
-    pub(crate) max_helm_processes: usize,
-    /// A path, or a name to find on `PATH`.
-    pub(crate) helm: PathBuf,
-    pub(crate) helm_timeout: Duration,
-    pub(crate) max_history: u32,
-    /// Without one, Helm finds the cluster from the same environment as the operator.
-    pub(crate) kubeconfig: Option<PathBuf>,
-    pub(crate) suppress_override_values: bool,
-    /// With an election, the time from the last moment at which this replica may write until
-    /// another may take its Lease.
-    pub(crate) lease_margin: Option<Duration>,
+    pub release_namespace: String,
+    /// The workers for each kind.
+    pub max_concurrent_reconciles: usize,
+    /// The longest that an operation waits for one hook, or retries one step.
+    pub helm_timeout: Duration,
+    /// The revisions kept of each release.
+    pub max_history: u32,
+    /// Whether the values of overrides are hidden in Events.
+    pub suppress_override_values: bool,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            release_namespace: "default".into(),
+            max_concurrent_reconciles: 1,
+            helm_timeout: Duration::from_secs(300),
+            max_history: 10,
+            suppress_override_values: true,
+        }
+    }
+}
+
+impl Settings {
+    /// How long another Helm client may go without writing its record. It waits several times in a row.
+    pub(crate) fn patience(&self) -> Duration {
+        self.helm_timeout
+            .saturating_mul(3)
+            .saturating_add(Duration::from_secs(60))
+    }
 }

@@ -27,8 +27,9 @@ use crate::{
 
 const MAX_BYTES: u64 = 4 << 20;
 
+/// One kind of custom resource, and its chart.
 #[derive(Clone, Debug)]
-pub(crate) struct Watch {
+pub struct Watch {
     pub(crate) gvk: Gvk,
     pub(crate) chart: ChartSource,
     pub(crate) watch_dependent_resources: bool,
@@ -42,6 +43,21 @@ pub(crate) struct Watch {
 }
 
 impl Watch {
+    /// The watch that names only a kind and a chart, with no timer.
+    pub fn new(gvk: Gvk, chart: ChartSource) -> Self {
+        Self {
+            gvk,
+            chart,
+            watch_dependent_resources: true,
+            overrides: Overrides::default(),
+            selector: Selector::everything(),
+            reconcile_period: Duration::ZERO,
+            upgrade_crds: false,
+            ignore_fields: Vec::new(),
+            track_readiness: false,
+        }
+    }
+
     fn deploys_as(&self, other: &Self) -> bool {
         self.chart.path() == other.chart.path()
             && self.selector == other.selector
@@ -49,7 +65,7 @@ impl Watch {
     }
 
     /// The custom resources that it serves.
-    pub(crate) fn query(&self) -> Query {
+    pub fn query(&self) -> Query {
         Query::new(self.gvk.clone()).labels(self.selector.clone())
     }
 }

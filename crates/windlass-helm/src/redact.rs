@@ -17,6 +17,12 @@ const LONGEST_MESSAGE: usize = 2000;
 /// Bounds the work of masking. What is cut from a longer message is not shown.
 const LONGEST_INPUT: usize = 1 << 20;
 
+/// Words of the messages themselves. Masking one would garble the message, and give the value away.
+const COMMON_WORDS: [&str; 16] = [
+    "array", "data", "error", "false", "field", "invalid", "metadata", "name", "null", "object",
+    "spec", "string", "template", "true", "type", "value",
+];
+
 /// Knows the values that a message must not show.
 ///
 /// It masks each value, also when escaped or in base64, and any quoted part of one: a YAML error
@@ -116,9 +122,13 @@ impl Redactor {
             .extend(forms.map(|form| (Reverse(form.len()), form.to_owned())));
     }
 
+    fn is_shown(&self, text: &str) -> bool {
+        self.public.contains(text) || COMMON_WORDS.contains(&text)
+    }
+
     fn hidden(&self) -> impl Iterator<Item = &str> {
         let secrets = self.secrets.iter().map(|(_, secret)| secret.as_str());
-        secrets.filter(|secret| !secret.is_empty() && !self.public.contains(*secret))
+        secrets.filter(|secret| !secret.is_empty() && !self.is_shown(secret))
     }
 
     /// Looks between any two neighbouring quotes, since an apostrophe would upset a pairing.
@@ -132,7 +142,7 @@ impl Redactor {
                 ..SHORTEST_UNQUOTED => secret == core,
                 _ => secret.contains(core),
             };
-            if !self.public.contains(core) && self.hidden().any(reveals) {
+            if !self.is_shown(core) && self.hidden().any(reveals) {
                 *part = MASK;
             }
         }
@@ -259,8 +269,11 @@ mod tests {
 
     #[test]
     fn names_of_objects_and_words_around_a_value_stay() {
-        let message = r#"Service "front" is invalid: ports: unsupported"#;
-        assert_eq!(clean(json!(["front", "port", "Service"]), message), message);
+        let message = r#"Service "front" is invalid: ports: Invalid value"#;
+        assert_eq!(
+            clean(json!(["front", "port", "Service", "value"]), message),
+            message
+        );
         assert_eq!(clean(json!(1), "a:\n- b\n"), "a: - b");
     }
 

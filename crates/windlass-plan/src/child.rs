@@ -5,7 +5,7 @@ use windlass_object::{Meta, ObjectId, Scope, text::with_causes};
 use windlass_ownership::{Claimant, Dependent, Injector, Link, Owner, marks};
 
 use crate::{
-    FieldChange, HeldFields, Identity, Ignore, Kind,
+    FieldChange, Identity, Ignore, Kind,
     blanks::drop_placeholders,
     diff::written_changes,
     form::{drop_unwritable, fold_string_data},
@@ -167,11 +167,6 @@ impl Child {
             }
             written_changes(before, after, writes_status)
         }
-    }
-
-    /// Adds the live values of its ignored fields to `fields`.
-    pub fn hold_into(&self, fields: &mut HeldFields, live: &Value) {
-        fields.insert(&self.id, self.held(live).collect());
     }
 
     pub(crate) fn held<'a>(&'a self, live: &'a Value) -> impl Iterator<Item = Held> {

@@ -212,6 +212,11 @@ impl<'a, O: Live> One<'a, '_, O> {
         };
         let undoes = vec![MARKS.to_owned()];
         if stamp.tie == Tie::Reference || !situation.claimant.is_referred_to_by(meta) {
+            // A policy that came after an unchanged object refuses every write to it.
+            relink.is_optional = is_tied || situation.desired.rules.only_repairs;
+            if relink.is_optional && self.facts.is_unmarkable {
+                return Ok(());
+            }
             self.yield_in_fight(&undoes, "someone keeps changing its marks")?;
         }
         let is_newly_borrowed = stamp.tie == Tie::Borrowed

@@ -58,6 +58,8 @@ pub struct Rules {
     pub adopts: bool,
     /// Picks objects that are the owner's though their marks do not prove it.
     pub claims: Choice<Meta>,
+    /// Picks children that are not in the set, and are not pruned either.
+    pub leaves: Choice<Meta>,
     /// Picks the children that may be made again when an immutable field must change.
     pub recreates: Choice<ObjectId>,
 }

@@ -1,10 +1,9 @@
 //! Fields that are set on creation and then left to others.
 
-use std::fmt;
 use std::str::FromStr;
 
 use serde_json::Value;
-use windlass_object::{GroupKind, Key, ObjectId};
+use windlass_object::ObjectId;
 
 use crate::{field::item_name, kinds::is_kind};
 
@@ -224,45 +223,6 @@ impl Hop {
     }
 }
 
-/// The live values of the children's ignored fields, for another program that writes the children.
-///
-/// It serializes, and then shows a Secret's ignored values too.
-#[derive(Clone, Default)]
-pub struct HeldFields(Vec<(String, Vec<Held>)>);
-
-impl HeldFields {
-    pub(crate) fn insert(&mut self, id: &ObjectId, held: Vec<Held>) {
-        if !held.is_empty() {
-            self.0
-                .push((address(id.gvk().group_kind(), id.key()), held));
-        }
-    }
-
-    /// Puts the live values into the fields that `manifest` sets. A namespaced manifest must
-    /// name its namespace.
-    pub fn overlay(&self, manifest: &mut Value) {
-        let Ok(id) = ObjectId::of_manifest(manifest) else {
-            return;
-        };
-        let wanted = address(id.gvk().group_kind(), id.key());
-        let entries = self.0.iter().filter(|(address, _)| *address == wanted);
-        for held in entries.flat_map(|(_, held)| held) {
-            held.overlay(manifest);
-        }
-    }
-}
-
-fn address(kind: &GroupKind, key: &Key) -> String {
-    format!("{kind} {key}")
-}
-
-impl fmt::Debug for HeldFields {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let objects = self.0.iter().map(|(address, _)| address);
-        f.debug_set().entries(objects).finish()
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -279,14 +239,14 @@ mod tests {
     /// The spec that is sent.
     fn sent(rules: &str, desired: Value, live: Value) -> Value {
         let (mut desired, live) = (deployment(desired), deployment(live));
-        let (id, mut held) = (
-            ObjectId::of_manifest(&desired).unwrap(),
-            HeldFields::default(),
+        let id = ObjectId::of_manifest(&desired).unwrap();
+        let rules = Ignore::parse_list(rules).unwrap();
+        let held = Vec::from_iter(
+            rules
+                .iter()
+                .flat_map(|rule| rule.hold(&id, &desired, &live)),
         );
-        for rule in Ignore::parse_list(rules).unwrap() {
-            held.insert(&id, rule.hold(&id, &desired, &live));
-        }
-        held.overlay(&mut desired);
+        held.iter().for_each(|field| field.overlay(&mut desired));
         desired["spec"].take()
     }
 

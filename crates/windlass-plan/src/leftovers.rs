@@ -115,9 +115,11 @@ impl<'a, O: Live> Leftover<'a, '_, O> {
             ))));
         }
         self.settle_job(runs)?;
-        let is_retired = desired.retired.contains_key(self.identity);
-        let is_unwanted =
-            is_retired || (desired.goal != Goal::Partial && !desired.wants(self.identity));
+        let is_left =
+            (desired.rules.leaves.as_ref()).is_some_and(|leaves| leaves(self.live.meta()));
+        let is_retired = !is_left && desired.retired.contains_key(self.identity);
+        let is_dropped = desired.goal != Goal::Partial && !desired.wants(self.identity);
+        let is_unwanted = is_retired || (is_dropped && !is_left);
         if self.live.meta().is_deleting() {
             let action = if is_retired {
                 Action::Wait

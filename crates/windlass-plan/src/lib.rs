@@ -59,11 +59,13 @@ pub use desired::{Desired, Drift, Goal, Hold, Rules, Unusable};
 pub use diff::{FieldChange, is_surely_met};
 pub use draft::Draft;
 pub use fight::Fights;
-pub use ignore::{HeldFields, Ignore, IgnoreError};
+pub use ignore::{Ignore, IgnoreError};
 pub use inventory::{Inventory, InventoryError};
 pub use job::has_run;
 pub use kinds::{Identity, Kind, defined_kind, is_definition, is_job, is_namespace, served_kinds};
-pub use managed::{drop_abandoned, has_applied, is_admissions_work, status_fields_of};
+pub use managed::{
+    drop_abandoned, has_applied, is_admissions_work, is_sole_author, status_fields_of,
+};
 pub use observed::{Answer, Contents, Live, Observed};
 pub use places::{Area, Place};
 pub use relink::Relink;

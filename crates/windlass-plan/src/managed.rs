@@ -33,6 +33,18 @@ pub(crate) fn is_written_for(manager: &str, entry: &Value) -> bool {
     entry["subresource"].is_null() && (is_applied || entry["manager"] == PATCH_MANAGER)
 }
 
+/// Whether `manager` has applied `object`, and nobody else has set a field outside its metadata
+/// and subresources.
+pub fn is_sole_author(manager: &str, object: &Value) -> bool {
+    let is_of_another = |entry: &Value| {
+        let mut fields = entry["fieldsV1"].as_object().into_iter().flatten();
+        (entry["manager"] != manager || entry["operation"] != "Apply")
+            && entry["subresource"].is_null()
+            && fields.any(|(field, _)| field != "f:metadata")
+    };
+    applied_by(manager, object).is_some() && !entries(object).any(is_of_another)
+}
+
 /// The top-level fields of the status that `manager` wrote, and whether it alone did.
 pub fn status_fields_of<'a>(manager: &str, object: &'a Value) -> BTreeMap<&'a str, bool> {
     let names = |entry: &'a Value| {

@@ -61,6 +61,8 @@ pub enum Answer {
     Failed(String),
     /// It kept changing under the writes.
     Contended(String),
+    /// The server refuses an [optional](crate::Relink::is_optional) change of its marks.
+    Unmarkable,
     /// A dry run takes the desired form as written.
     Assumed,
 }
@@ -82,6 +84,7 @@ pub(crate) struct Facts<O> {
     pub(crate) failure: Option<String>,
     pub(crate) is_contended: bool,
     pub(crate) is_assumed: bool,
+    pub(crate) is_unmarkable: bool,
     readiness: OnceLock<Readiness>,
 }
 
@@ -101,6 +104,7 @@ impl<O: Live> Facts<O> {
             failure: None,
             is_contended: false,
             is_assumed: false,
+            is_unmarkable: false,
             readiness: OnceLock::new(),
         }
     }
@@ -251,6 +255,7 @@ impl<O: Live> Observed<O> {
             Answer::Immutable(why) => facts.immutable = Some(why),
             Answer::Failed(why) => facts.failure = Some(why),
             Answer::Contended(why) => (facts.failure, facts.is_contended) = (Some(why), true),
+            Answer::Unmarkable => facts.is_unmarkable = true,
             Answer::Assumed => facts.is_assumed = true,
         }
     }

@@ -14,6 +14,8 @@ pub struct Relink<O> {
     pub spared: Option<String>,
     /// What to [note](crate::Fights::note) if the child was as desired before.
     pub undoes: Vec<String>,
+    /// Whether the child is safe without it, so that the server's refusal need not fail the child.
+    pub is_optional: bool,
     claimant: Arc<Claimant>,
     change: Change,
     pub(crate) digest: Option<String>,
@@ -34,6 +36,7 @@ impl<O: Live> Relink<O> {
         Self {
             live: live.clone(),
             spared: None,
+            is_optional: false,
             undoes: Vec::new(),
             claimant: claimant.clone(),
             change,

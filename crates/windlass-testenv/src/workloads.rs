@@ -81,6 +81,7 @@ impl Access {
             };
             status["startTime"] = started.into();
             status["active"] = 0.into();
+            status["ready"] = 0.into();
             Ok(status)
         })
         .await

@@ -61,6 +61,13 @@ impl Sender {
         (self.requests).count(&method, reply.as_ref().ok().map(Response::status));
         let response = reply?;
         for warning in self.warnings.new_in(response.headers()) {
+            // One about a write can quote what was written. That of a deprecated API never does.
+            let is_safe = method.is_safe() || warning.contains(" is deprecated in v1.");
+            let warning = if is_safe {
+                &warning
+            } else {
+                "(withheld: it may quote the object)"
+            };
             tracing::warn!(warning, %method, path = uri.path(), "the API server warns");
         }
         Ok(response)

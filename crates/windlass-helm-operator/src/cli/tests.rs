@@ -24,7 +24,7 @@ fn the_defaults_are_the_go_operators_but_overrides_are_hidden() {
         settings.max_concurrent_reconciles,
         available_parallelism().unwrap().get()
     );
-    assert!(settings.suppress_override_values && settings.lease_margin.is_none());
+    assert!(settings.suppress_override_values);
 }
 
 #[test]
@@ -37,11 +37,12 @@ fn switches_take_go_booleans_and_the_last_flag_wins() {
         ("--enable-leader-election=true", true),
         ("--shards 4", true),
     ] {
-        let settings = run(&format!("{flags} --leader-election-id=web"))
-            .unwrap()
-            .settings()
-            .unwrap();
-        assert_eq!(settings.lease_margin.is_some(), elected, "{flags}");
+        let parsed = run(&format!("{flags} --leader-election-id=web")).unwrap();
+        assert_eq!(
+            parsed.manager.election_timings().unwrap().is_some(),
+            elected,
+            "{flags}"
+        );
     }
     let flags = run("--watches-file=a --watches-file b --suppress-override-values=false").unwrap();
     assert_eq!(flags.watches_file, PathBuf::from("b"));

@@ -38,11 +38,9 @@ impl Permissions {
                 (RBAC, "RoleBinding" | "ClusterRoleBinding") => {
                     permissions.bind(&object["roleRef"], objects)
                 }
+                // Only its Pods show whether an unfinished Job has started.
+                ("batch", "Job") => permissions.grant("", "pods", ["list"]),
                 _ => {}
-            }
-            if object["metadata"]["annotations"]["helm.sh/hook-output-log-policy"].is_string() {
-                permissions.grant("", "pods", ["list"]);
-                permissions.grant("", "pods/log", ["get"]);
             }
         }
         // With no cluster a `lookup` leaves no trace in the render, so read it off the templates.

@@ -1,12 +1,22 @@
 //! What is remembered between reconciles. Losing it costs a read or an early retry, no more.
 
-use std::{collections::HashMap, sync::Arc, time::Duration};
+use std::{
+    collections::HashMap,
+    hash::{DefaultHasher, Hash, Hasher},
+    sync::Arc,
+    time::Duration,
+};
 
 use parking_lot::Mutex;
 use tokio::time::Instant;
-use windlass::object::Key;
+use windlass::{actuation::Severity, object::Key};
+use windlass_helm::{Inputs, Operation};
 
-use super::{manifest::Manifest, status::Operation};
+use super::{
+    repair::Manifest,
+    resource::Resource,
+    status::{self, Halt},
+};
 
 const FIRST_WAIT: Duration = Duration::from_secs(5);
 const LONGEST_WAIT: Duration = Duration::from_secs(600);
@@ -17,7 +27,7 @@ pub(super) struct Memory {
     failures: Mutex<HashMap<Key, Failure>>,
 }
 
-/// A Helm run that failed. The queue's backoff would not do: any event cuts that short.
+/// An operation that failed. The queue's backoff would not do: any event cuts that short.
 #[derive(Clone, Debug)]
 pub(super) struct Failure {
     pub(super) operation: Operation,
@@ -34,6 +44,74 @@ impl Failure {
     }
 }
 
+/// What is tried for a resource. While it stays the same, each failure doubles the wait.
+pub(super) struct Attempt<'a> {
+    resource: &'a Resource<'a>,
+    hash: u64,
+}
+
+impl<'a> Attempt<'a> {
+    pub(super) fn of_deployment(resource: &'a Resource<'a>, inputs: &Inputs) -> Self {
+        // Correcting one of our annotations may be what mends a failure.
+        let annotations = resource.cx.object().meta().annotations().iter();
+        let ours = Vec::from_iter(annotations.filter(|(key, _)| key.starts_with("windlass.dev/")));
+        Self::new(
+            resource,
+            (
+                inputs.digest(),
+                resource.options.forces(Operation::Upgrade),
+                ours,
+            ),
+        )
+    }
+
+    pub(super) fn of_uninstall(resource: &'a Resource<'a>) -> Self {
+        Self::new(resource, resource.owner.uid())
+    }
+
+    fn new(resource: &'a Resource<'a>, what: impl Hash) -> Self {
+        let mut hasher = DefaultHasher::new();
+        what.hash(&mut hasher);
+        Self {
+            resource,
+            hash: hasher.finish(),
+        }
+    }
+
+    pub(super) fn last_failure(&self) -> Option<Failure> {
+        self.resource
+            .operator
+            .memory
+            .failure(self.resource.cx.key(), self.hash)
+    }
+
+    /// Halts while the wait after a failure lasts.
+    pub(super) fn check_wait(&self) -> Result<(), Halt> {
+        let waiting = self
+            .last_failure()
+            .filter(|failure| !failure.remaining_wait().is_zero());
+        waiting.map_or(Ok(()), |failure| Err(Halt::BackingOff(failure)))
+    }
+
+    pub(super) async fn fail(&self, operation: Operation, mut cause: String) -> Halt {
+        let Resource { cx, operator, .. } = self.resource;
+        if operation == Operation::Rollback {
+            let upgrade = self
+                .last_failure()
+                .map_or("the upgrade failed".into(), |it| it.cause);
+            cause = format!("{upgrade}; the rollback failed too: {cause}");
+        }
+        cx.subject()
+            .event(Severity::Warning, status::error_reason(operation), &cause)
+            .await;
+        Halt::Failed(
+            operator
+                .memory
+                .note_failure(cx.key(), self.hash, operation, cause),
+        )
+    }
+}
+
 impl Memory {
     pub(super) fn manifest(&self, key: &Key) -> Option<Arc<Manifest>> {
         self.manifests.lock().get(key).cloned()
@@ -44,7 +122,7 @@ impl Memory {
     }
 
     /// The last failure of this same attempt.
-    pub(super) fn failure(&self, key: &Key, attempt: u64) -> Option<Failure> {
+    fn failure(&self, key: &Key, attempt: u64) -> Option<Failure> {
         let failures = self.failures.lock();
         failures
             .get(key)
@@ -52,7 +130,7 @@ impl Memory {
             .cloned()
     }
 
-    pub(super) fn note_failure(
+    fn note_failure(
         &self,
         key: &Key,
         attempt: u64,

@@ -4,22 +4,21 @@ use std::time::Duration;
 
 use anyhow::{Result, anyhow};
 use windlass::object::Meta;
+use windlass_helm::Operation;
 
-use crate::{duration, helm::Method, names, watches::Watch};
+use crate::{duration, names, watches::Watch};
 
 #[derive(Debug)]
 pub(super) struct Options {
-    pub(super) upgrade: Method,
-    pub(super) rollback: Method,
+    forces_upgrade: bool,
+    forces_rollback: bool,
     pub(super) wait_for_uninstall: bool,
     pub(super) adopt_release: bool,
     pub(super) track_readiness: bool,
-    /// Then nothing may refer to the resource: a foreground deletion collects dependents before a
-    /// finalizer can release them.
-    pub(super) will_abandon: bool,
     pub(super) upgrade_request: Option<String>,
     /// The switches whose values are no booleans, and so have their defaults.
     pub(super) ignored: Vec<&'static str>,
+    has_interval: bool,
     period: Result<Duration, duration::Error>,
 }
 
@@ -37,25 +36,32 @@ impl Options {
                 default
             }
         };
-        let method = |force| {
-            if force {
-                Method::Replace
-            } else {
-                Method::Apply
-            }
-        };
         let period = annotations.get(names::RECONCILE_PERIOD);
         Self {
-            upgrade: method(switch(names::UPGRADE_FORCE, false)),
-            rollback: method(switch(names::ROLLBACK_FORCE, false)),
+            forces_upgrade: switch(names::UPGRADE_FORCE, false),
+            forces_rollback: switch(names::ROLLBACK_FORCE, false),
             wait_for_uninstall: switch(names::UNINSTALL_WAIT, false),
             adopt_release: switch(names::ADOPT_RELEASE, false),
             track_readiness: switch(names::TRACK_READINESS, watch.track_readiness),
-            will_abandon: annotations.get(names::DELETION_POLICY) == Some("abandon"),
+            has_interval: annotations.get(names::RECONCILE_INTERVAL).is_some(),
             upgrade_request: annotations.get(names::UPGRADE_REQUEST).map(Into::into),
             ignored,
             period: period.map_or(Ok(watch.reconcile_period), duration::parse),
         }
+    }
+
+    /// Whether the operation also removes the fields that others have added.
+    pub(super) fn forces(&self, operation: Operation) -> bool {
+        match operation {
+            Operation::Upgrade => self.forces_upgrade,
+            Operation::Rollback => self.forces_rollback,
+            Operation::Install | Operation::Uninstall => false,
+        }
+    }
+
+    /// The period of a resource at rest. The gate's interval wins over it, and sets its own timer.
+    pub(super) fn resync(&self) -> Option<Duration> {
+        self.period().filter(|_| !self.has_interval)
     }
 
     pub(super) fn check(&self) -> Result<()> {

@@ -1,148 +1,133 @@
-//! Keeps the deployed revision's objects as it made them, with no Helm process.
+//! Keeps the deployed revision's objects as it made them, and prunes the rest, with no Helm process.
 
-use std::collections::HashSet;
+use std::{collections::BTreeSet, sync::Arc};
 
 use anyhow::{Result, anyhow, bail};
-use serde_json::{Value, json};
 use windlass::{
-    actuation::{Children, Readiness, Severity},
-    object::{Operator, Selector},
-    ownership::manifest,
+    actuation::{Children, Readiness},
+    object::ObjectId,
 };
+use windlass_helm::{Record, Release};
 
 use super::{
-    Pass,
-    inventory::{self, DEPLOYED_RELEASE, PENDING_OBJECTS},
-    manifest::Manifest,
-    status::Operation,
+    objects::{self, Members, is_hook},
+    resource::Resource,
+    status,
+    store::Store,
 };
-use crate::{
-    helm::FIELD_MANAGER,
-    names::{CHART_LABEL, UPGRADE_REQUEST},
-    release::{History, Record},
-};
+use crate::names::UPGRADE_REQUEST;
 
-impl Pass<'_> {
-    /// Also starts the watches on the objects' kinds. Gives their readiness, if it is tracked.
-    pub(super) async fn repair(&self, history: &History) -> Result<Readiness> {
-        if history.deployed().is_none() {
-            self.show_not_deployed();
-        }
-        if !self.owns(history) {
-            return Ok(Readiness::Ready);
-        }
-        self.tidy(history).await?;
-        let Some(record) = history.deployed() else {
-            return Ok(Readiness::Ready);
-        };
-        let manifest = self.manifest(record).await?;
-        if manifest.unserved.is_none() {
-            let listed = self.listed_objects()?.into_iter().flatten();
-            self.sweep(inventory::beyond(listed, &manifest.ids)).await?;
-            self.show_release(record, &manifest);
-        }
-        // An apply beside the old client-side manager would only half own each field.
-        if record.digest().is_none() {
-            for id in &manifest.ids {
-                self.migrate_fields(id).await?;
-            }
-        }
+/// What is remembered of a deployed revision.
+pub(super) struct Manifest {
+    record_uid: String,
+    pub(super) chart: String,
+    pub(super) chart_version: String,
+    members: Members,
+}
 
-        let objects = manifest.objects()?;
-        let mut children = self.children(&objects)?;
-        if self.options.track_readiness {
-            children = children.await_readiness();
-        }
-        let plan = children.apply().await.map_err(|error| {
-            let mut redactor = self.redactor();
-            objects
-                .iter()
-                .for_each(|object| redactor.hide_secret(object));
-            anyhow!(redactor.clean(&format!("cannot repair: {:#}", anyhow!(error))))
-        })?;
-        self.subject().status().show_drift(plan.drift());
-        if plan.changes_anything() {
-            tracing::info!(changes = plan.summary(), "repaired drift");
-            self.subject()
-                .event(Severity::Normal, "DriftRepaired", plan.summary())
-                .await;
-        }
-        if let Some(gvk) = &manifest.unserved {
-            bail!(
-                "the release has a {gvk}, which the server no longer serves; the annotation {UPGRADE_REQUEST} renders the chart again"
-            );
-        }
-        Ok(if self.options.track_readiness {
-            plan.readiness()
-        } else {
-            Readiness::Ready
+impl Manifest {
+    async fn of(resource: &Resource<'_>, record: &Record, release: &Release) -> Result<Self> {
+        Ok(Self {
+            record_uid: record.meta().uid().to_owned(),
+            chart: release.chart_name().to_owned(),
+            chart_version: release.chart_version().to_owned(),
+            members: Members::of(resource, release).await?,
         })
     }
 
-    /// The objects, to be sent as Helm sends them, under the watch's rules.
-    pub(super) fn children(&self, objects: &[Value]) -> Result<Children<'_>> {
-        let watch = &self.operator.watch;
-        let labelled =
-            Selector::everything().require(CHART_LABEL, Operator::In, [watch.chart.name()])?;
-        let children = self
-            .subject()
-            .children()
-            .with_all(without_repeats(objects))
-            .verbatim(labelled);
-        let children = children.field_manager(FIELD_MANAGER).respect_autoscalers();
-        let children = watch
-            .ignore_fields
-            .iter()
-            .cloned()
-            .fold(children, Children::ignore);
-        Ok(if watch.watch_dependent_resources {
-            children
-        } else {
-            children.unwatched()
-        })
+    pub(super) fn is_of(&self, record: &Record) -> bool {
+        self.record_uid == record.meta().uid()
     }
 
-    fn show_release(&self, record: &Record, manifest: &Manifest) {
-        let (chart, version) = (self.operator.watch.chart.name(), &manifest.chart_version);
-        let revision = record.revision();
-        let mut release = json!({
-            "name": self.release.name(),
-            "namespace": self.namespace(),
-            "chart": chart,
-            "chartVersion": version,
-            "revision": revision,
-            "objects": inventory::to_json(&manifest.ids),
-        });
-        if let Some(digest) = record.digest() {
-            release["digest"] = digest.into();
-        }
-        self.subject().status().set_field(DEPLOYED_RELEASE, release);
-        self.subject()
-            .status()
-            .set_field(PENDING_OBJECTS, Value::Null);
-        let operation = if record.is_install() {
-            Operation::Install
-        } else {
-            Operation::Upgrade
-        };
-        self.show_deployed(
-            operation,
-            &format!("Chart {chart} {version}, revision {revision}"),
-        );
+    pub(super) fn members(&self) -> &Members {
+        &self.members
     }
 }
 
-/// A chart may render an object twice. Helm applies both, so the last one counts.
-fn without_repeats(objects: &[Value]) -> Vec<&Value> {
-    let mut seen = HashSet::new();
-    let is_last = |object: &&Value| {
-        let kind = manifest::gvk(object)
-            .ok()
-            .map(|gvk| gvk.group_kind().clone());
-        let key = ["namespace", "name"].map(|field| object["metadata"][field].to_string());
-        seen.insert((kind, key))
+/// Gives the objects' readiness, if it is tracked.
+pub(super) async fn repair(resource: &Resource<'_>, store: &mut Store<'_>) -> Result<Readiness> {
+    let Some(record) = store.history().deployed().cloned() else {
+        status::show_not_deployed(resource);
+        return Ok(Readiness::Ready);
     };
-    let mut last: Vec<_> = objects.iter().rev().filter(is_last).collect();
-    last.reverse();
-    last
+    let (memory, key) = (&resource.operator.memory, resource.cx.key());
+    let (manifest, dropped) = match memory.manifest(key).filter(|known| known.is_of(&record)) {
+        Some(known) => (known, Vec::new()),
+        None => {
+            let manifest = Manifest::of(resource, &record, &store.content(&record).await?).await?;
+            let dropped = dropped_by(resource, store, &record, &manifest.members).await?;
+            (Arc::new(manifest), dropped)
+        }
+    };
+    let members = &manifest.members;
+    // As with Helm, a hook outlives upgrades, also when the chart no longer renders it.
+    let mut children = objects::members(resource)
+        .with_all(members.objects()?)
+        .leave_if(is_hook);
+    // After an unfinished upgrade, the objects are put back whatever the drift policy.
+    if store
+        .history()
+        .latest()
+        .is_some_and(|latest| latest.revision() == record.revision())
+    {
+        children = children.only_repair();
+    }
+    if resource.options.track_readiness {
+        children = children.await_readiness();
+    }
+    let has_dropped = !dropped.is_empty();
+    let applied = dropped
+        .into_iter()
+        .fold(children, Children::retire)
+        .apply()
+        .await;
+    if let Some(gvk) = &members.unserved {
+        bail!(
+            "the release has a {gvk}, which the server no longer serves; the annotation {UPGRADE_REQUEST} renders the chart again"
+        );
+    }
+    // The status lists the dropped objects until they are gone.
+    if applied.is_ok() || !has_dropped {
+        status::show_release(resource, &record, &manifest);
+        memory.keep_manifest(key, Arc::clone(&manifest));
+    }
+    match applied {
+        Ok(plan) if resource.options.track_readiness => Ok(plan.readiness()),
+        Ok(_) => Ok(Readiness::Ready),
+        Err(error) => Err(anyhow!(
+            members
+                .redactor(resource)?
+                .clean(&format!("cannot repair: {:#}", anyhow!(error)))
+        )),
+    }
+}
+
+/// The objects of the revision before that this one lacks. Pruning finds only those that have been
+/// children, and another program may have made them.
+async fn dropped_by(
+    resource: &Resource<'_>,
+    store: &mut Store<'_>,
+    record: &Record,
+    members: &Members,
+) -> Result<Vec<ObjectId>> {
+    let stored = resource.stored_status();
+    let mut former = status::listed_objects(&stored);
+    let is_listed = |revision: u32| stored["deployedRelease"]["revision"] == revision;
+    let mut records = store.history().records().iter();
+    let replaced = records
+        .find(|it| Some(it.revision()) == record.replaces())
+        .cloned();
+    if let Some(replaced) =
+        replaced.filter(|it| !is_listed(it.revision()) && !is_listed(record.revision()))
+    {
+        former.extend(
+            Members::of(resource, &store.content(&replaced).await?)
+                .await?
+                .removable,
+        );
+    }
+    let identity = |id: &ObjectId| (id.gvk().group_kind().clone(), id.key().clone());
+    let mut seen: BTreeSet<_> = members.ids.iter().map(identity).collect();
+    former.retain(|id| seen.insert(identity(id)));
+    Ok(former)
 }

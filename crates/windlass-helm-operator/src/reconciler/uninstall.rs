@@ -2,180 +2,267 @@
 
 use std::time::Duration;
 
-use anyhow::Result;
-use serde_json::{Value, json};
+use anyhow::{Result, anyhow};
+use serde_json::Value;
 use windlass::{
-    actuation::{Condition, DeletionPolicy, Severity},
-    cache::Write,
+    actuation::{Children, Severity},
     controller::Outcome,
-    object::{Key, ObjectId, Scope},
-    ownership::manifest,
+    object::ObjectId,
+    ownership::Relation,
 };
+use windlass_helm::{HOOK_ANNOTATION, Operation, Record, Release, State, Step, check_name};
 
 use super::{
-    Pass,
-    deploy::fingerprint,
-    inventory::{DEPLOYED_RELEASE, PENDING_OBJECTS, beyond},
-    status::{Halt, Operation},
-};
-use crate::{
-    helm::Slot,
-    names::{FINALIZER, LEGACY_FINALIZER},
-    release::{History, OWNER_LABEL, State, check_name},
+    blocking, claim,
+    memory::Attempt,
+    objects::{self, Members, is_hook, prepare},
+    resource::Resource,
+    status::{self, Halt},
+    steps::{self, Ending, Standing, standing},
+    store::Store,
 };
 
-/// After a restart, the objects of a resource that is being deleted are not watched.
-const POLL: Duration = Duration::from_secs(2);
-
-impl Pass<'_> {
-    pub(super) async fn finalize(&self, policy: DeletionPolicy) -> Result<Outcome, Halt> {
-        if policy == DeletionPolicy::Abandon {
-            self.abandon().await?;
-        } else if !self.uninstall().await? {
-            return Ok(Outcome::again_after(POLL));
-        }
-        self.subject()
-            .remove_finalizers(&[FINALIZER, LEGACY_FINALIZER])
-            .await?;
-        self.operator.memory.forget(self.cx.key());
-        Ok(Outcome::done())
+pub(super) async fn uninstall(resource: &Resource<'_>) -> Result<Outcome, Halt> {
+    let attempt = Attempt::of_uninstall(resource);
+    attempt.check_wait()?;
+    let mut store = own_records(resource).await?;
+    let ending = match store.history().base().cloned() {
+        Some(base) => take_down(resource, &mut store, &base).await?,
+        // A namespace's deletion takes the records first.
+        None => ending_of(remove(resource, Vec::new()).await?)?,
+    };
+    if let Ending::Failed(cause) = ending {
+        return Err(attempt.fail(Operation::Uninstall, cause).await);
     }
+    let records = store.history().records().to_vec();
+    store.delete(&records).await?;
+    if !records.is_empty() {
+        tracing::info!("uninstalled");
+        let reason = status::success_reason(Operation::Uninstall);
+        resource
+            .cx
+            .subject()
+            .event(Severity::Normal, reason, "Uninstalled the release")
+            .await;
+    }
+    status::show_uninstalled(resource);
+    Ok(Outcome::done())
+}
 
-    /// Says whether it is complete.
-    async fn uninstall(&self) -> Result<bool, Halt> {
-        let attempt = fingerprint((Operation::Uninstall, self.owner.uid()));
-        let is_retry = self.check_wait(attempt)?.is_some();
-        let status = self.subject().status();
-        let history = self.own_history().await?;
-        if let Some(latest) = history.latest() {
-            // That one is most likely our own, cut short, and doing it twice does no harm.
-            if latest.state() != State::Uninstalling {
-                self.check_idle(&history)?;
-            }
-            if !is_retry {
-                status.set_condition(Condition::not_ready("Deleting", "Deletion in progress"));
-            }
-            let slot = self.helm_slot().await?;
-            if let Err(error) = self.run_uninstall(&slot).await {
-                let cause = self.redactor().clean(&format!("{error:#}"));
-                return Err(self.fail(attempt, Operation::Uninstall, cause).await);
-            }
-            tracing::info!("uninstalled");
-            let reason = Operation::Uninstall.success_reason();
-            self.subject()
-                .event(Severity::Normal, reason, "Uninstalled the release")
-                .await;
+/// Leaves a release that plain Helm can manage.
+pub(super) async fn abandon(resource: &Resource<'_>) -> Result<()> {
+    let mut store = own_records(resource).await?;
+    // Another program's objects may refer to the resource, and have yet to become children. The plan
+    // deletes nothing of an owner that abandons it: it takes the reference away.
+    if let Some(base) = store
+        .history()
+        .base()
+        .filter(|base| !base.is_linked())
+        .cloned()
+    {
+        let release = store.content(&base).await?;
+        let ids = [
+            Members::of(resource, &release).await?.ids,
+            hook_ids(resource, &release).await?,
+        ];
+        ids.concat()
+            .into_iter()
+            .fold(named_by_owner(resource), Children::retire)
+            .apply()
+            .await?;
+    }
+    store.link(None).await
+}
+
+/// The objects' step. Whatever else is a child goes when the finalizer does.
+pub(super) async fn remove_objects(
+    resource: &Resource<'_>,
+    store: &mut Store<'_>,
+    members: &Members,
+) -> Result<Standing> {
+    let mut ids = members.removable.clone();
+    let history = store.history();
+    let unfinished = history.latest().filter(|latest| {
+        history
+            .base()
+            .is_some_and(|base| base.revision() != latest.revision())
+    });
+    if let Some(record) = unfinished.cloned() {
+        ids.extend(
+            Members::of(resource, &store.content(&record).await?)
+                .await?
+                .removable,
+        );
+    }
+    remove(resource, ids).await
+}
+
+/// Of those that have names, and kinds that are served. Tests are plain Helm's to run.
+pub(super) async fn hook_ids(resource: &Resource<'_>, release: &Release) -> Result<Vec<ObjectId>> {
+    let mut ids = Vec::new();
+    let is_test = |hook: &Value| {
+        matches!(
+            hook["metadata"]["annotations"][HOOK_ANNOTATION].as_str(),
+            Some("test" | "test-success")
+        )
+    };
+    for object in blocking(|| release.hook_objects())?
+        .into_iter()
+        .filter(|it| !is_test(it))
+    {
+        ids.extend(
+            prepare(resource, release, object)
+                .await?
+                .1
+                .filter(|id| !id.key().name().is_empty()),
+        );
+    }
+    Ok(ids)
+}
+
+/// Empty if the release of this name is someone else's.
+async fn own_records<'a>(resource: &'a Resource<'a>) -> Result<Store<'a>> {
+    if check_name(resource.release.name()).is_ok() {
+        let mut store = Store::read(resource).await?;
+        if claim::is_own(resource, &mut store).await? {
+            return Ok(store);
         }
+    }
+    Ok(Store::of(resource, Vec::new()))
+}
 
-        let remaining = self.sweep(self.listed_objects()?.concat()).await?;
-        self.show_no_failure();
-        self.show_irreconcilable(None);
-        if remaining > 0 && self.options.wait_for_uninstall {
-            let waiting = "Waiting until all resources are deleted.";
-            self.show_deployed(Operation::Uninstall, waiting);
-            status.set_condition(Condition::not_ready("Deleting", waiting));
+/// Runs the delete hooks of `base` around the removal of its objects. The latest record keeps the progress.
+async fn take_down(
+    resource: &Resource<'_>,
+    store: &mut Store<'_>,
+    base: &Record,
+) -> Result<Ending, Halt> {
+    let mut latest = store.history().latest().unwrap_or(base).clone();
+    let is_under_way = latest.state() == State::Uninstalling;
+    // That one is most likely our own, and if not, doing it twice does no harm.
+    if !is_under_way {
+        steps::check_idle(resource, store.history())?;
+    }
+    let release = store.content(base).await?;
+    let members = Members::of(resource, &release).await?;
+    let stored = latest.progress().filter(|_| is_under_way);
+    let mut progress = stored
+        .unwrap_or_default()
+        .begin(|| resource.cx.cache().random().u64());
+    let steps = blocking(|| Operation::Uninstall.steps(&release, progress))?;
+    let has_worked =
+        is_under_way || (store.history().has_worked() && latest.state() != State::Uninstalled);
+
+    let ending = if has_worked && steps.len() > 1 {
+        if !progress.is_past_objects(&steps)
+            && matches!(steps.first(), Some(Step::Hook(_)))
+            && is_collected(resource, &members).await?
+        {
+            progress = progress.skip_to_objects(&steps);
+        }
+        if stored != Some(progress) {
+            latest = store
+                .set_state(
+                    &latest,
+                    State::Uninstalling,
+                    "Deletion in progress",
+                    Some(progress),
+                )
+                .await?;
+        }
+        let ending =
+            steps::carry_out(resource, store, &latest, Operation::Uninstall, &release).await?;
+        if matches!(ending, Ending::Done) {
+            store
+                .set_state(&latest, State::Uninstalled, "Uninstallation complete", None)
+                .await?;
+        }
+        ending
+    } else {
+        match remove_objects(resource, store, &members).await? {
+            // It may have failed for want of the very right to read them. What it did make is a child.
+            Standing::Failed(_) if !has_worked && base.is_linked() => Ending::Done,
+            standing => ending_of(standing)?,
+        }
+    };
+    if matches!(ending, Ending::Done) {
+        let mut hooks = hook_ids(resource, &release).await?;
+        hooks.retain(|id| !["Namespace", "CustomResourceDefinition"].contains(&id.gvk().kind()));
+        let retirement = hooks
+            .into_iter()
+            .fold(named_by_owner(resource), Children::retire);
+        // The operator needs no rights for a hook that it has never run.
+        if let Standing::Hindered(cause) = standing(retirement.apply().await)? {
+            return Err(anyhow!(cause).into());
+        }
+    }
+    Ok(ending)
+}
+
+/// Whether the garbage collector has the objects, as in a foreground deletion. A pre-delete hook
+/// would then lack its account and whatever it is to talk to, and could never end.
+async fn is_collected(resource: &Resource<'_>, members: &Members) -> Result<bool> {
+    if resource
+        .cx
+        .object()
+        .meta()
+        .finalizers()
+        .any(|name| name == "foregroundDeletion")
+    {
+        return Ok(true);
+    }
+    let home = resource.cx.key().namespace();
+    let collectable: Vec<_> = members
+        .removable
+        .iter()
+        .filter(|id| home.is_none() || id.key().namespace() == home)
+        .collect();
+    for id in &collectable {
+        if resource
+            .cx
+            .cache()
+            .read_live(id)
+            .await?
+            .is_some_and(|live| !live.meta().is_deleting())
+        {
             return Ok(false);
         }
-        self.show_deployed(Operation::Uninstall, "");
-        status.set_condition(Condition::not_ready("Deleted", "Successfully deleted"));
-        status.set_field(DEPLOYED_RELEASE, Value::Null);
-        status.set_field(PENDING_OBJECTS, Value::Null);
-        self.subject().write_status().await?;
-        Ok(true)
     }
+    Ok(!collectable.is_empty())
+}
 
-    async fn run_uninstall(&self, slot: &Slot) -> Result<()> {
-        let history = self.own_history().await?;
-        let Some(latest) = history.latest() else {
-            return Ok(());
-        };
-        // The records go with the uninstall, and the status may not list these yet.
-        if let Some(base) = history.base() {
-            let content = base.content(self.cx.cache()).await?;
-            let mut ids = self.identify(content.hooks().await?).await?;
-            // Helm leaves hooks behind, and the garbage collector gets only those with a reference.
-            ids.retain(|hook| {
-                self.cx
-                    .key()
-                    .namespace()
-                    .is_some_and(|own| hook.key().namespace() != Some(own))
-            });
-            ids.extend(self.identify(content.objects().await?).await?);
-            self.list_as_pending(ids)?;
+/// Deletes these and the objects that the status lists, as far as the plan allows.
+async fn remove(resource: &Resource<'_>, ids: Vec<ObjectId>) -> Result<Standing> {
+    let ids = ids
+        .into_iter()
+        .chain(status::listed_objects(&resource.stored_status()));
+    let named = ids.filter(|id| !id.key().name().is_empty());
+    let children = named.fold(objects::members(resource).partial(), Children::retire);
+    Ok(match standing(children.apply().await)? {
+        Standing::Waiting(_) if !resource.options.wait_for_uninstall => Standing::Done,
+        waiting @ Standing::Waiting(_) => {
+            status::show_removal_awaited(resource);
+            waiting
         }
-        self.subject().write_status().await?;
-        self.prepare_base(latest).await?;
-        let outcome = slot.uninstall(&self.release).await;
-        // Helm does not say why it could not delete an object. The same deletion will.
-        if outcome
-            .as_ref()
-            .is_err_and(|error| error.to_string().contains("failed to delete release"))
-        {
-            let [deployed, _] = self.listed_objects()?;
-            self.sweep(deployed).await?;
-        }
-        outcome
-    }
+        other => other,
+    })
+}
 
-    /// Leaves a release that plain Helm can manage. The records go last, so a crash repeats it.
-    async fn abandon(&self) -> Result<()> {
-        let history = self.own_history().await?;
-        let mut ids = self.listed_objects()?.concat();
-        if let Some(base) = history.base() {
-            let content = base.content(self.cx.cache()).await?;
-            ids.extend(self.identify(content.objects().await?).await?);
-            ids.extend(self.identify(content.hooks().await?).await?);
-        }
-        for id in beyond(ids, &[]) {
-            if let Some(live) = self.find(&id).await? {
-                self.subject().release(&live.id()).await?;
-            }
-        }
-        for record in history.records() {
-            record
-                .drop_references(self.cx.writer(), self.owner.uid())
-                .await?;
-            let patch =
-                json!({"metadata": {"ownerReferences": null, "labels": {OWNER_LABEL: null}}});
-            self.cx
-                .writer()
-                .write(Write::merge_patch(record.id(), patch))
-                .await?;
-        }
-        Ok(())
+/// A refusal to delete quotes no value.
+fn ending_of(standing: Standing) -> Result<Ending, Halt> {
+    match standing {
+        Standing::Done => Ok(Ending::Done),
+        Standing::Waiting(what) => Err(Halt::Waiting(what, Duration::MAX)),
+        Standing::Hindered(cause) => Err(anyhow!(cause).into()),
+        Standing::Failed(cause) => Ok(Ending::Failed(cause)),
     }
+}
 
-    /// Empty if the release of this name is someone else's.
-    async fn own_history(&self) -> Result<History> {
-        if check_name(self.release.name()).is_err() {
-            return Ok(History::default());
-        }
-        let history = self.live_history().await?;
-        Ok(if self.owns(&history) {
-            history
-        } else {
-            History::default()
-        })
-    }
-
-    /// The ids of those objects whose kinds are served.
-    async fn identify(&self, objects: Vec<Value>) -> Result<Vec<ObjectId>> {
-        let mut ids = Vec::new();
-        for object in objects {
-            let gvk = manifest::gvk(&object)?;
-            let text = |field| {
-                object["metadata"][field]
-                    .as_str()
-                    .filter(|text| !text.is_empty())
-            };
-            if let Some((scope, name)) = self.scope_of(&gvk).await?.zip(text("name")) {
-                let namespace = text("namespace").unwrap_or(self.namespace());
-                ids.push(ObjectId::new(
-                    gvk,
-                    Key::new((scope == Scope::Namespaced).then_some(namespace), name),
-                ));
-            }
-        }
-        Ok(ids)
-    }
+/// An empty set in which a hook or member counts as the resource's if it says so itself.
+fn named_by_owner<'a>(resource: &Resource<'a>) -> Children<'a> {
+    let (owner, release) = (resource.owner.clone(), resource.release.clone());
+    objects::children(resource).partial().claim_if(move |live| {
+        (is_hook(live) || windlass_helm::is_member(live, &release))
+            && matches!(owner.relation(live), Relation::Owned(_))
+    })
 }

@@ -1,9 +1,12 @@
 //! Deleting a custom resource, in all the ways that people do.
 
 use serde_json::{Value, json};
-use windlass_testenv::{Fault, JobOutcome, Match};
+use windlass_testenv::{Fault, JobOutcome, Match, eventually};
 
-use crate::{objects::*, world::World};
+use crate::{
+    objects::*,
+    world::{FINALIZER, World},
+};
 
 #[tokio::test]
 async fn kept_objects_outlive_their_resource() {
@@ -135,14 +138,7 @@ async fn uninstall_runs_its_hook_and_can_wait_for_the_objects() {
         message(&app, "Deployed"),
         "Waiting until all resources are deleted."
     );
-    assert_eq!(
-        app["metadata"]["finalizers"],
-        json!(["uninstall-helm-release"])
-    );
-    assert_eq!(
-        world.at(&cluster_role_path(&world.namespace)).await,
-        Value::Null
-    );
+    assert_eq!(app["metadata"]["finalizers"], json!([FINALIZER]));
     world
         .patch(
             "configmaps",
@@ -151,6 +147,10 @@ async fn uninstall_runs_its_hook_and_can_wait_for_the_objects() {
         )
         .await;
     world.gone(&world.path("apps", "web")).await;
+    assert_eq!(
+        world.at(&cluster_role_path(&world.namespace)).await,
+        Value::Null
+    );
 }
 
 #[tokio::test]
@@ -225,25 +225,144 @@ async fn an_abandoned_release_survives_a_foreground_deletion() {
     world
         .annotate("web", "cnrm.cloud.google.com/deletion-policy", "abandon")
         .await;
-    let record = world.path("secrets", "sh.helm.release.v1.web.v1");
-    world
-        .until(&record, |live| {
-            live["metadata"]["ownerReferences"].is_null()
+    let path = world.path("deployments", "web");
+    let deployment = world
+        .until(&path, |live| {
+            items(&live["metadata"]["ownerReferences"]).is_empty()
         })
         .await;
-    let path = world.path("deployments", "web");
-    let deployment = world.at(&path).await;
-
-    let app = world.path("apps", "web");
-    let request =
-        http::Request::delete(format!("{app}?propagationPolicy=Foreground")).body(Vec::new());
-    world
-        .plane
-        .client()
-        .request_text(request.unwrap())
-        .await
-        .unwrap();
-    world.gone(&app).await;
+    world.delete_with("web", "Foreground").await;
+    world.gone(&world.path("apps", "web")).await;
     assert_eq!(uid(&world.at(&path).await), uid(&deployment));
     assert_eq!(world.history("web").await, ["deployed"]);
+}
+
+#[tokio::test]
+async fn an_orphan_deletion_leaves_the_release_even_while_the_operator_is_down() {
+    let world = World::new().await;
+    let operator = world.start(&[]).await;
+    let objects = [
+        cluster_role(&world.namespace),
+        hook("farewell", "pre-delete"),
+    ];
+    world.deploy(json!({"objects": objects})).await;
+    operator.stop().await;
+    world.delete_with("web", "Orphan").await;
+    let path = world.path("apps", "web");
+    world
+        .until(&path, |app| {
+            items(&app["metadata"]["finalizers"]).len() == 1
+        })
+        .await;
+    let _operator = world.start(&[]).await;
+    world.gone(&path).await;
+    assert!(world.get("deployments", "web").await.is_object());
+    assert!(
+        world
+            .at(&cluster_role_path(&world.namespace))
+            .await
+            .is_object()
+    );
+    assert_eq!(world.history("web").await, ["deployed"]);
+}
+
+#[tokio::test]
+async fn a_foreground_deletion_skips_the_hook_whose_objects_are_gone_and_runs_the_last() {
+    let world = World::new().await;
+    let _operator = world.start(&[]).await;
+    world
+        .deploy(json!({"objects": [hook("before", "pre-delete"), hook("after", "post-delete")]}))
+        .await;
+    world.delete_with("web", "Foreground").await;
+    world.finish("after", JobOutcome::Complete).await;
+    world.gone(&world.path("apps", "web")).await;
+    assert_eq!(world.get("jobs", "").await["items"], json!([]));
+}
+
+#[tokio::test]
+async fn a_resource_that_was_never_installed_runs_no_delete_hook_and_takes_nothing_of_others() {
+    let world = World::new().await;
+    let _operator = world.start(&[]).await;
+    let objects = [
+        claim("data"),
+        refused_hook("pre-install"),
+        hook("farewell", "pre-delete"),
+    ];
+    world
+        .apply("web", json!({"spec": {"objects": objects}}))
+        .await;
+    world.reason("web", "ReleaseFailed", "InstallError").await;
+    let persons = world
+        .plane
+        .apply(&in_namespace(claim("data"), &world.namespace))
+        .await
+        .unwrap();
+    world.remove("web").await;
+    assert_eq!(world.get("persistentvolumeclaims", "data").await, persons);
+    assert_eq!(world.history("web").await, [""; 0]);
+}
+
+#[tokio::test]
+async fn a_resource_can_be_deleted_if_it_is_nested_too_deep_or_has_left_the_selector() {
+    let world = World::new().await;
+    world.watch(json!({"selector": {"matchLabels": {"ours": "yes"}}}));
+    let _operator = world.start(&[]).await;
+    for name in ["deep", "left"] {
+        world
+            .apply(name, json!({"metadata": {"labels": {"ours": "yes"}}}))
+            .await;
+        world.ready(name).await;
+    }
+    world
+        .patch("apps", "left", json!({"metadata": {"labels": null}}))
+        .await;
+    world.remove("left").await;
+
+    // This test's own JSON reader could not take the replies.
+    let (client, path) = (world.plane.client(), world.path("apps", "deep"));
+    let deep = format!(r#"{}1{}"#, r#"{"spec":"#.repeat(200), "}".repeat(200));
+    let patch = http::Request::patch(&path).header("content-type", "application/merge-patch+json");
+    client
+        .request_text(patch.body(deep.into_bytes()).unwrap())
+        .await
+        .unwrap();
+    let read = || client.request_text(http::Request::get(&path).body(Vec::new()).unwrap());
+    eventually("the condition", || async {
+        read().await.unwrap().contains("spec cannot be read")
+    })
+    .await;
+    world.delete_with("deep", "Background").await;
+    eventually("its end", || async { read().await.is_err() }).await;
+    for name in ["deep", "left"] {
+        assert_eq!(world.history(name).await, [""; 0]);
+    }
+}
+
+#[tokio::test]
+async fn after_a_chart_is_renamed_a_resource_can_be_deleted_or_moved_on() {
+    let world = World::new().await;
+    let operator = world.start(&[]).await;
+    world.apply("other", json!({})).await;
+    world.deploy(json!({})).await;
+    world.ready("other").await;
+    operator.stop().await;
+    world.write(
+        "chart/Chart.yaml",
+        "apiVersion: v2\nname: site\nversion: 1.0.0\n",
+    );
+    let _operator = world.start(&[]).await;
+    let app = world.reason("web", "Ready", "ManagementConflict").await;
+    assert!(
+        message(&app, "Ready").contains("windlass.dev/adopt-release"),
+        "{app}"
+    );
+    world
+        .annotate("web", "windlass.dev/adopt-release", "true")
+        .await;
+    assert_eq!(
+        world.ready("web").await["status"]["deployedRelease"]["chart"],
+        "site"
+    );
+    world.remove("other").await;
+    assert_eq!(world.get("deployments", "other").await, Value::Null);
 }

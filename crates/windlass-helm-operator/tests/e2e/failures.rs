@@ -1,9 +1,7 @@
 //! Failed installs and upgrades: bounded, explained, and harmless to what works.
 
-use std::time::Duration;
-
 use serde_json::{Value, json};
-use windlass_testenv::{Fault, JobOutcome, Match, eventually};
+use windlass_testenv::{Fault, Match};
 
 use crate::{objects::*, world::World};
 
@@ -11,15 +9,16 @@ fn runs_of(world: &World, command: &str) -> usize {
     world
         .helm_runs()
         .iter()
-        .filter(|(run, _)| run == command)
+        .filter(|run| *run == command)
         .count()
 }
 
 #[tokio::test]
-async fn a_refused_upgrade_is_rolled_back_once_and_retried_with_backoff() {
+async fn a_refused_upgrade_writes_nothing_and_is_not_retried_at_each_event() {
     let world = World::new().await;
     let _operator = world.start(&["--reconcile-period=100ms"]).await;
     world.deploy(json!({})).await;
+    let before = world.get("configmaps", "web").await;
     let bad =
         json!({"replicas": -1, "data": {"greeting": "new"}, "objects": [config_map("added")]});
     world.apply("web", json!({"spec": bad})).await;
@@ -29,41 +28,92 @@ async fn a_refused_upgrade_is_rolled_back_once_and_retried_with_backoff() {
         "{failed}"
     );
     assert_eq!(condition(&failed, "Ready")["reason"], "UpdateFailed");
-    assert_eq!(
-        world.get("configmaps", "web").await["data"]["greeting"],
-        "hello"
-    );
+    assert_eq!(world.get("configmaps", "web").await, before);
     assert_eq!(world.get("configmaps", "added").await, Value::Null);
 
-    // Repairs go on meanwhile, and neither they nor the period end the wait.
+    // Repairs go on meanwhile.
     world.delete("configmaps", "web").await;
     world.exists(&world.path("configmaps", "web")).await;
-    let events = || world.proxy.requests(Match::writes().resource("events"));
-    let rehearsals = || {
-        world.proxy.requests(
-            Match::any()
-                .resource("deployments")
-                .when(|it| it.is_dry_run() && it.json()["spec"]["replicas"] == -1),
-        )
-    };
-    eventually("two retries", || async { rehearsals().len() >= 2 }).await;
-    let tries = [events()[1].at, rehearsals()[0].at, rehearsals()[1].at];
-    assert!(
-        tries[1] - tries[0] >= Duration::from_secs(5)
-            && tries[2] - tries[1] >= Duration::from_secs(10)
-    );
     assert_eq!(world.get("apps", "web").await["status"], failed["status"]);
-    assert_eq!(
-        world.history("web").await,
-        ["superseded", "failed", "deployed"]
-    );
-    assert_eq!(runs_of(&world, "rollback"), 1);
+    assert_eq!(world.history("web").await, ["deployed"]);
 
     let fixed = world.deploy(json!({"replicas": 2})).await;
     assert_eq!(
         (revision(&fixed), condition(&fixed, "ReleaseFailed")),
-        (&json!(4), &Value::Null)
+        (&json!(2), &Value::Null)
     );
+}
+
+#[tokio::test]
+async fn an_upgrade_that_fails_late_is_rolled_back_with_its_hooks_and_has_pruned_nothing() {
+    let world = World::new().await;
+    let _operator = world.start(&[]).await;
+    let undone = annotated(config_map("undone"), "helm.sh/hook", "post-rollback");
+    let first = json!({"objects": [claim("data"), undone]});
+    world.deploy(first.clone()).await;
+    let volume = world.get("persistentvolumeclaims", "data").await;
+    let objects = [config_map("added"), refused_hook("post-upgrade")];
+    world
+        .apply(
+            "web",
+            json!({"spec": {"image": "web:2", "objects": objects}}),
+        )
+        .await;
+    let failed = world.reason("web", "ReleaseFailed", "UpgradeError").await;
+    assert!(
+        message(&failed, "ReleaseFailed").starts_with("post-upgrade hook Service"),
+        "{failed}"
+    );
+    assert_eq!(
+        world.history("web").await,
+        ["superseded", "failed", "deployed"]
+    );
+    assert_eq!(image(&world.get("deployments", "web").await), "web:1");
+    world.gone(&world.path("configmaps", "added")).await;
+    assert!(world.get("configmaps", "undone").await.is_object());
+    assert_eq!(
+        uid(&world.get("persistentvolumeclaims", "data").await),
+        uid(&volume)
+    );
+    assert_eq!(revision(&world.deploy(first).await), 3);
+}
+
+#[tokio::test]
+async fn the_dry_run_passes_what_needs_a_namespace_of_the_same_upgrade() {
+    let world = World::new().await;
+    let _operator = world.start(&[]).await;
+    world.deploy(json!({})).await;
+    let name = format!("{}-new", world.namespace);
+    let objects = [
+        object("v1", "Namespace", &name, json!({})),
+        in_namespace(config_map("far"), &name),
+    ];
+    assert_eq!(
+        revision(&world.deploy(json!({"objects": objects})).await),
+        2
+    );
+}
+
+#[tokio::test]
+async fn a_policy_that_came_after_an_unchanged_object_fails_nothing() {
+    let world = World::new().await;
+    let operator = world.start(&[]).await;
+    // The server respells this size, so only a dry run could show that it has not drifted.
+    let mut volume = claim("data");
+    volume["spec"]["resources"]["requests"]["storage"] = "1024Mi".into();
+    world.deploy(json!({"objects": [volume]})).await;
+    operator.stop().await;
+    world.proxy.add(
+        Match::any()
+            .verb("patch")
+            .resource("persistentvolumeclaims"),
+        Fault::fail(403),
+    );
+    let _operator = world.start(&[]).await;
+    let upgraded = world
+        .deploy(json!({"data": {"greeting": "new"}, "objects": [volume, cluster_role(&world.namespace)]}))
+        .await;
+    assert_eq!(revision(&upgraded), 2);
 }
 
 #[tokio::test]
@@ -75,8 +125,8 @@ async fn a_rollback_replaces_objects_only_on_request() {
         .patch("configmaps", "web", json!({"data": {"extra": "by hand"}}))
         .await;
     for (replicas, force, extra) in [
-        (-1, Value::Null, json!("by hand")),
-        (-2, json!("true"), Value::Null),
+        (2, Value::Null, json!("by hand")),
+        (3, json!("true"), Value::Null),
     ] {
         let metadata =
             json!({"annotations": {"helm.sdk.operatorframework.io/rollback-force": force}});
@@ -84,7 +134,7 @@ async fn a_rollback_replaces_objects_only_on_request() {
             .patch(
                 "apps",
                 "web",
-                json!({"metadata": metadata, "spec": {"replicas": replicas}}),
+                json!({"metadata": metadata, "spec": {"replicas": replicas, "objects": [refused_hook("post-upgrade")]}}),
             )
             .await;
         world.reason("web", "ReleaseFailed", "UpgradeError").await;
@@ -115,9 +165,7 @@ async fn a_failed_install_is_installed_again_and_what_it_no_longer_needs_goes() 
 async fn a_live_release_with_no_deployed_record_keeps_its_volume() {
     let world = World::new().await;
     let operator = world.start(&[]).await;
-    let spec =
-        json!({"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}});
-    world.deploy(json!({"objects": [object("v1", "PersistentVolumeClaim", "data", json!({"spec": spec}))]})).await;
+    world.deploy(json!({"objects": [claim("data")]})).await;
     let volume = world.get("persistentvolumeclaims", "data").await;
     operator.stop().await;
     world
@@ -128,13 +176,18 @@ async fn a_live_release_with_no_deployed_record_keeps_its_volume() {
         )
         .await;
 
-    world.proxy.add(
-        Match::writes().resource("deployments").nth(1),
-        Fault::fail(403),
-    );
+    world
+        .apply(
+            "web",
+            json!({"spec": {"replicas": -1, "objects": [claim("data")]}}),
+        )
+        .await;
     let _operator = world.start(&[]).await;
     let app = world.reason("web", "ReleaseFailed", "InstallError").await;
     assert_eq!(condition(&app, "Deployed"), &Value::Null);
+    world
+        .apply("web", json!({"spec": {"objects": [claim("data")]}}))
+        .await;
     world.ready("web").await;
     assert_eq!(
         uid(&world.get("persistentvolumeclaims", "data").await),
@@ -162,70 +215,4 @@ async fn a_release_that_cannot_be_read_is_not_taken_for_absent() {
         &Value::Null
     );
     assert_eq!(world.helm_runs().len(), 1);
-}
-
-#[tokio::test]
-async fn a_hook_that_never_ends_times_out_and_later_recovers() {
-    let world = World::new().await;
-    let _operator = world.start(&["--helm-timeout=3s", "--max-history=3"]).await;
-    world.deploy(json!({})).await;
-    world
-        .apply(
-            "web",
-            json!({"spec": {"objects": [hook("migrate", "pre-upgrade")]}}),
-        )
-        .await;
-    let app = world.reason("web", "ReleaseFailed", "UpgradeError").await;
-    let cause = message(&app, "ReleaseFailed");
-    assert!(
-        cause.contains("timed out") && cause.contains("migrate"),
-        "{cause}"
-    );
-
-    // Each try makes the Job anew.
-    eventually("the upgrade", || async {
-        let _ = world
-            .plane
-            .finish_job(&world.namespace, "migrate", JobOutcome::Complete)
-            .await;
-        condition(&world.get("apps", "web").await, "Ready")["status"] == "True"
-    })
-    .await;
-    assert_eq!(world.history("web").await.len(), 3);
-    assert_eq!(items(&world.get("jobs", "").await["items"]).len(), 1);
-}
-
-#[tokio::test]
-async fn a_slow_release_takes_a_helm_process_but_holds_up_no_repair() {
-    let world = World::new().await;
-    let operator = world
-        .start(&["--max-concurrent-reconciles=1", "--max-helm-processes=1"])
-        .await;
-    world.deploy(json!({})).await;
-    world
-        .apply(
-            "slow",
-            json!({"spec": {"objects": [hook("slow", "pre-install")]}}),
-        )
-        .await;
-    world.exists(&world.path("jobs", "slow")).await;
-    world.apply("queued", json!({})).await;
-    world
-        .until(&world.path("apps", "queued"), |app| {
-            app["metadata"]["finalizers"].is_array()
-        })
-        .await;
-
-    world.delete("deployments", "web").await;
-    world.exists(&world.path("deployments", "web")).await;
-    world.poke(&operator, "web").await;
-    assert_eq!(world.helm_runs().len(), 2);
-
-    world
-        .plane
-        .finish_job(&world.namespace, "slow", JobOutcome::Complete)
-        .await
-        .unwrap();
-    world.ready("slow").await;
-    world.ready("queued").await;
 }

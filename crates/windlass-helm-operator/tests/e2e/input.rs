@@ -53,7 +53,7 @@ async fn values_reach_the_chart_as_written_and_integers_as_integers() {
 }
 
 #[tokio::test]
-async fn the_post_renderer_changes_no_text() {
+async fn no_text_is_changed_on_its_way() {
     let world = World::new().await;
     let _operator = world.start(&[]).await;
     let texts = [
@@ -146,7 +146,7 @@ async fn each_bad_resource_gets_a_condition_disturbs_no_other_and_can_be_deleted
             "unserved",
             json!({"spec": {"objects": [unknown]}}),
             "ReleaseFailed",
-            "Unheard",
+            "no matches for kind",
         ),
         (
             "large",
@@ -209,7 +209,40 @@ async fn no_secret_value_reaches_status_events_or_logs() {
     // The server quotes a value of the wrong type.
     world.apply("web", json!({"spec": {"broken": true}})).await;
     shown += &world.reason("web", "ReleaseFailed", "UpgradeError").await["status"].to_string();
-    assert!(shown.contains("stringData.password"), "{shown}");
+    assert!(shown.contains("stringData"), "{shown}");
+    // So do a schema, YAML, and the server's warnings.
+    let schema = json!({"properties": {"word": {"pattern": "^[a-z]+$"}}});
+    world.write("chart/values.schema.json", schema.to_string());
+    for (spec, cause) in [
+        (json!({"word": "schema-canary"}), "does not match pattern"),
+        (json!({"replicas": "*yaml-canary"}), "unknown anchor"),
+        (
+            json!({"data": {"bad key": "a"}, "objects": [annotated(config_map("a"), "a b", "server-canary")]}),
+            "Invalid value",
+        ),
+    ] {
+        world.apply("web", json!({"spec": spec})).await;
+        let app = world.reason("web", "ReleaseFailed", "UpgradeError").await;
+        assert!(message(&app, "ReleaseFailed").contains(cause), "{app}");
+        shown += &app["status"].to_string();
+    }
+    let finalizer = json!({"metadata": {"finalizers": ["warning-canary"]}});
+    let warned = object(
+        &format!("{}/v1", crate::world::GROUP),
+        "App",
+        "warned",
+        finalizer,
+    );
+    world
+        .deploy(json!({"objects": [annotated(warned, "windlass.dev/paused", "true")]}))
+        .await;
+    assert!(
+        world
+            .get("events", "")
+            .await
+            .to_string()
+            .contains("domain-qualified")
+    );
 
     let notes = world.events("OverrideValuesInUse").await;
     assert_eq!(
@@ -218,7 +251,9 @@ async fn no_secret_value_reaches_status_events_or_logs() {
     );
     shown += &world.get("events", "").await.to_string();
     shown += &operator.process.logs();
-    for name in ["secret", "token", "edited", "notes"] {
+    for name in [
+        "secret", "token", "edited", "notes", "schema", "yaml", "server", "warning",
+    ] {
         let canary = format!("{name}-canary");
         assert!(
             !shown.contains(&canary) && !shown.contains(&BASE64_STANDARD.encode(&canary)),

@@ -39,16 +39,11 @@ async fn a_resource_is_installed_upgraded_and_uninstalled() {
         deployment["metadata"]["labels"]["helm.sdk.operatorframework.io/chart"],
         "web"
     );
-    for owned in [
-        deployment,
-        world.get("secrets", "sh.helm.release.v1.web.v1").await,
-    ] {
-        let reference = &owned["metadata"]["ownerReferences"][0];
-        assert_eq!(
-            (&reference["uid"], &reference["controller"]),
-            (uid(&app), &json!(true))
-        );
-    }
+    let reference = &deployment["metadata"]["ownerReferences"][0];
+    assert_eq!(
+        (&reference["uid"], &reference["controller"]),
+        (uid(&app), &json!(true))
+    );
 
     let record = world.get("secrets", "sh.helm.release.v1.web.v1").await;
     let label = &record["metadata"]["labels"]["helm.sdk.operatorframework.io/chart"];
@@ -315,5 +310,27 @@ async fn a_key_dropped_from_string_data_leaves_the_secret() {
     assert_eq!(
         world.get("secrets", "users").await["data"],
         json!({"stays": "YQ=="})
+    );
+}
+
+#[tokio::test]
+async fn a_disabled_subchart_need_not_be_vendored_and_an_override_can_be_a_list() {
+    let world = World::new().await;
+    let dependency =
+        json!({"name": "db", "alias": "store", "version": "^2", "condition": "store.enabled"});
+    let chart = json!({"apiVersion": "v2", "name": "web", "version": "1.0.0", "dependencies": [dependency]});
+    world.write("chart/Chart.yaml", chart.to_string());
+    world.write("chart/templates/configmap.yaml", r#"{apiVersion: v1, kind: ConfigMap, metadata: {name: web}, data: {last: {{ last .Values.hosts }} } }"#);
+    world.watch(json!({"overrideValues": {"hosts": "{a,b}"}}));
+    let _operator = world.start(&[]).await;
+    world.deploy(json!({"store": {"enabled": false}})).await;
+    assert_eq!(world.get("configmaps", "web").await["data"]["last"], "b");
+    world
+        .apply("web", json!({"spec": {"store": {"enabled": true}}}))
+        .await;
+    let app = world.reason("web", "ReleaseFailed", "UpgradeError").await;
+    assert!(
+        message(&app, "ReleaseFailed").contains("helm dependency build"),
+        "{app}"
     );
 }

@@ -27,7 +27,7 @@ pub(crate) fn cluster_role_path(name: &str) -> String {
     format!("/apis/rbac.authorization.k8s.io/v1/clusterroles/{name}")
 }
 
-/// A Job that Helm waits for at `event`. Nothing ends it but the test.
+/// A Job that is waited for at `event`. Nothing ends it but the test.
 pub(crate) fn hook(name: &str, event: &str) -> Value {
     let pod = json!({"restartPolicy": "Never", "containers": [{"name": "hook", "image": "hook"}]});
     let job = object(
@@ -37,6 +37,23 @@ pub(crate) fn hook(name: &str, event: &str) -> Value {
         json!({"spec": {"template": {"spec": pod}}}),
     );
     annotated(job, "helm.sh/hook", event)
+}
+
+pub(crate) fn claim(name: &str) -> Value {
+    let spec =
+        json!({"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}});
+    object("v1", "PersistentVolumeClaim", name, json!({"spec": spec}))
+}
+
+/// A hook that the server refuses, so that its operation fails at `event`.
+pub(crate) fn refused_hook(event: &str) -> Value {
+    let service = object(
+        "v1",
+        "Service",
+        "refused",
+        json!({"spec": {"ports": [{"port": -1}]}}),
+    );
+    annotated(service, "helm.sh/hook", event)
 }
 
 pub(crate) fn annotated(mut object: Value, key: &str, value: &str) -> Value {

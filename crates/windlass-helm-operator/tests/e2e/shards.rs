@@ -71,6 +71,5 @@ async fn replicas_deploy_each_release_once_and_repair_those_of_one_that_is_kille
         assert_eq!(revision(&world.ready(name).await), 1, "{name}");
         assert_eq!(world.history(name).await, ["deployed"], "{name}");
     }
-    let commands = Vec::from_iter(world.helm_runs().into_iter().map(|(command, _)| command));
-    assert_eq!(commands, vec!["install"; names.len()]);
+    assert_eq!(world.helm_runs(), vec!["install"; names.len()]);
 }

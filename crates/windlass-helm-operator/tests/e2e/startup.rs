@@ -8,10 +8,8 @@ use crate::world::{GROUP, Operator, World};
 #[tokio::test]
 async fn a_bad_set_up_stops_the_start_with_its_place_and_cause() {
     let world = World::new().await;
-    let helm3 = format!("--helm={}", world.plane.helm3().await.unwrap().display());
     let cases = [
-        (json!({}), "--helm=./absent", ["./absent", "Helm 4"]),
-        (json!({}), &helm3, ["v3.19", "Helm 4 is needed"]),
+        (json!({}), "--helm=./absent", ["./absent", "--helm"]),
         (
             json!({}),
             "--watches-file=absent.yaml",
@@ -112,7 +110,7 @@ async fn helm_works_with_a_home_that_cannot_be_written() {
     let world = World::new().await;
     let mut command = world.command(&world.proxy);
     command
-        .env("HOME", world.file("watches.yaml"))
+        .env("HOME", "/proc/none")
         .env_remove("XDG_CACHE_HOME")
         .env_remove("HELM_CACHE_HOME");
     let _operator = Operator::start(&mut command).await;

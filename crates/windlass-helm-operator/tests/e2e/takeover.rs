@@ -1,6 +1,7 @@
 //! Releases that exist before the operator starts.
 
 use serde_json::{Value, json};
+use windlass_testenv::{Fault, Match, eventually};
 
 use crate::{
     objects::*,
@@ -99,6 +100,7 @@ async fn a_release_of_operator_sdk_is_adopted_in_place() {
 
     let _operator = world.start(&[]).await;
     let status = world.ready("web").await["status"].to_string();
+    assert_eq!(world.helm_runs(), [""; 0]);
     assert!(
         !status.contains("manifest") && !status.contains("notes-canary"),
         "{status}"
@@ -127,26 +129,13 @@ async fn a_release_of_operator_sdk_is_adopted_in_place() {
         world.get("configmaps", "web").await["data"],
         json!({"greeting": "hello"})
     );
-    assert_eq!(
-        world.get("configmaps", "later-kept").await["metadata"]["ownerReferences"],
-        Value::Null
+    assert!(
+        items(&world.get("configmaps", "later-kept").await["metadata"]["ownerReferences"])
+            .is_empty()
     );
     assert_eq!(world.at(&role).await, Value::Null);
 
-    for helm in [world.plane.helm(), &world.plane.helm3().await.unwrap()] {
-        let json = async |arguments: &[&str]| {
-            serde_json::from_str::<Value>(&world.run(helm, arguments).await).unwrap()
-        };
-        assert_eq!(json(&["list", "--output=json"]).await[0]["revision"], "3");
-        assert_eq!(
-            items(&json(&["history", "web", "--output=json"]).await).len(),
-            3
-        );
-        assert_eq!(
-            json(&["get", "values", "web", "--revision=1", "--output=json"]).await["minReadySeconds"],
-            7
-        );
-    }
+    assert_eq!(world.history("web").await, ["superseded", "deployed"]);
 }
 
 #[tokio::test]
@@ -188,4 +177,101 @@ async fn a_release_of_another_chart_is_never_taken_or_removed() {
     assert!(message(&app, "Irreconcilable").contains(r#"of the chart "other""#));
     world.remove("web").await;
     assert_eq!(world.history("web").await, ["deployed"]);
+}
+
+#[tokio::test]
+async fn with_a_subchart_in_doubt_a_release_is_rendered_once_and_nothing_is_deleted() {
+    let world = World::new().await;
+    world.write(
+        "chart/charts/db/Chart.yaml",
+        "apiVersion: v2\nname: db\nversion: 1.0.0\n",
+    );
+    let subchart = |claim_name| {
+        world.write(
+            "chart/charts/db/templates/all.yaml",
+            claim(&format!("{{{{ .Release.Name }}}}-{claim_name}")).to_string(),
+        )
+    };
+    subchart("old");
+    world.helm(&["install", "changed", "chart"]).await;
+    subchart("new");
+    world.helm(&["install", "same", "chart"]).await;
+    let _operator = world.start(&[]).await;
+    for (name, expected) in [("same", 1), ("changed", 2)] {
+        world
+            .apply(
+                name,
+                json!({"metadata": {"annotations": {"windlass.dev/adopt-release": "true"}}}),
+            )
+            .await;
+        assert_eq!(revision(&world.ready(name).await), expected);
+    }
+    assert_eq!(world.helm_runs().len(), 2);
+    assert!(
+        world
+            .get("persistentvolumeclaims", "changed-old")
+            .await
+            .is_object()
+    );
+}
+
+#[tokio::test]
+async fn of_two_kinds_that_want_one_release_at_once_only_one_gets_it() {
+    let world = World::new().await;
+    let name = &world.namespace;
+    let watch = |kind| json!({"group": GROUP, "version": "v1", "kind": kind, "chart": "chart", "selector": {"matchLabels": {"test": name}}});
+    world.write(
+        "watches.yaml",
+        json!([watch("App"), watch("ClusterApp")]).to_string(),
+    );
+    let fields = json!({"metadata": {"labels": {"test": name}, "annotations": {"windlass.dev/adopt-release": "true"}}});
+    world.apply(name, fields.clone()).await;
+    world
+        .plane
+        .apply(&object(&format!("{GROUP}/v1"), "ClusterApp", name, fields))
+        .await
+        .unwrap();
+    let locks = world.proxy.add(
+        Match::any().verb("create").resource("secrets"),
+        Fault::hold(),
+    );
+    let _operator = world.start(&["--release-namespace", name]).await;
+    locks.wait_for_hits(2).await.unwrap();
+    locks.remove();
+
+    let paths = [
+        world.path("apps", name),
+        format!("/apis/{GROUP}/v1/clusterapps/{name}"),
+    ];
+    eventually("one winner", || async {
+        let resources = [world.at(&paths[0]).await, world.at(&paths[1]).await];
+        let reasons = resources.map(|it| condition(&it, "Ready")["reason"].clone());
+        reasons.contains(&json!("UpToDate")) && reasons.contains(&json!("ManagementConflict"))
+    })
+    .await;
+    assert_eq!(world.history(name).await, ["deployed"]);
+}
+
+#[tokio::test]
+async fn a_release_that_comes_back_from_a_backup_keeps_its_password_and_its_owner() {
+    let world = World::new().await;
+    world.write("chart/templates/secret.yaml", "{apiVersion: v1, kind: Secret, metadata: {name: web}, stringData: {password: {{ randAlpha 16 }} } }");
+    let operator = world.start(&[]).await;
+    let mut saved = vec![world.deploy(json!({})).await];
+    for name in ["web", "sh.helm.release.v1.web.v1"] {
+        saved.push(world.get("secrets", name).await);
+    }
+    world.remove("web").await;
+    operator.stop().await;
+    for mut object in saved.clone() {
+        for field in ["uid", "resourceVersion", "ownerReferences", "managedFields"] {
+            object["metadata"].as_object_mut().unwrap().remove(field);
+        }
+        world.plane.apply(&object).await.unwrap();
+    }
+    let _operator = world.start(&[]).await;
+    assert_eq!(revision(&world.ready("web").await), 1);
+    assert_eq!(world.get("secrets", "web").await["data"], saved[1]["data"]);
+    world.remove("web").await;
+    assert_eq!(world.get("secrets", "").await["items"], json!([]));
 }

@@ -10,7 +10,9 @@ use std::{
 use serde_json::{Value, json};
 use tempfile::TempDir;
 use tokio::sync::OnceCell;
-use windlass_testenv::{Access, ControlPlane, Process, Proxy, eventually, schemaless_crd};
+use windlass_testenv::{
+    Access, ControlPlane, JobOutcome, Process, Proxy, eventually, schemaless_crd,
+};
 
 use crate::objects::{condition, items, object};
 
@@ -58,14 +60,19 @@ impl World {
             }
         }
         world.watch(json!({}));
-        let (log, helm) = (world.file("helm.log"), plane.helm().display());
+        world.render_with(plane.helm());
+        world
+    }
+
+    /// Has the operator run this Helm, and logs each run.
+    pub(crate) fn render_with(&self, helm: &Path) {
+        let (log, helm) = (self.file("helm.log"), helm.display());
         let script = format!(
-            "#!/bin/sh\necho \"$1 $$\" >>'{}'\nexec '{helm}' \"$@\"\n",
+            "#!/bin/sh\necho \"$1\" >>'{}'\nexec '{helm}' \"$@\"\n",
             log.display()
         );
-        world.write("helm", script);
-        fs::set_permissions(world.file("helm"), fs::Permissions::from_mode(0o755)).unwrap();
-        world
+        self.write("helm", script);
+        fs::set_permissions(self.file("helm"), fs::Permissions::from_mode(0o755)).unwrap();
     }
 
     pub(crate) fn file(&self, name: impl AsRef<Path>) -> PathBuf {
@@ -113,12 +120,12 @@ impl World {
         Operator::start(self.command(&self.proxy).args(flags)).await
     }
 
-    /// The subcommand and process id of each Helm process so far, version checks aside.
-    pub(crate) fn helm_runs(&self) -> Vec<(String, i32)> {
+    /// The subcommand of each Helm process so far, version checks aside.
+    pub(crate) fn helm_runs(&self) -> Vec<String> {
         let log = fs::read_to_string(self.file("helm.log")).unwrap_or_default();
-        let runs = log.lines().filter_map(|line| line.split_once(' '));
-        runs.filter(|(command, _)| *command != "version")
-            .map(|(command, id)| (command.to_owned(), id.parse().unwrap()))
+        log.lines()
+            .filter(|command| *command != "version")
+            .map(Into::into)
             .collect()
     }
 
@@ -222,6 +229,22 @@ impl World {
 
     pub(crate) async fn gone(&self, path: &str) {
         self.until(path, Value::is_null).await;
+    }
+
+    /// Waits for a Job, and ends it.
+    pub(crate) async fn finish(&self, job: &str, outcome: JobOutcome) {
+        self.exists(&self.path("jobs", job)).await;
+        self.plane
+            .finish_job(&self.namespace, job, outcome)
+            .await
+            .unwrap();
+    }
+
+    /// Deletes an `App` with a propagation policy, and does not wait.
+    pub(crate) async fn delete_with(&self, name: &str, policy: &str) {
+        let path = format!("{}?propagationPolicy={policy}", self.path("apps", name));
+        let request = http::Request::delete(path).body(Vec::new()).unwrap();
+        self.plane.client().request_text(request).await.unwrap();
     }
 
     /// Deletes an `App`, and waits for its end.

@@ -1,0 +1,65 @@
+//! Runs Helm charts as Kubernetes operators, in place of operator-sdk's `helm-operator`.
+//!
+//! A custom resource's `spec` is a chart's values. Helm renders when the chart or the values
+//! change. The operator applies the result as any Windlass controller does, and stores Helm's record.
+//!
+//! ```text
+//! windlass-helm-operator init --chart ./web --output web-operator
+//! windlass-helm-operator run --watches-file watches.yaml
+//! ```
+//!
+//! As a library it runs with any [`Renderer`](windlass_helm::Renderer), such as one that needs no
+//! Helm program: [`register`] adds it to a manager, and [`Operator`] is its reconciler.
+
+mod cli;
+mod duration;
+mod init;
+mod metrics;
+mod names;
+mod overrides;
+mod reconciler;
+mod run;
+mod settings;
+mod watches;
+
+use std::{
+    io::{self, Write},
+    process::ExitCode,
+};
+
+use anyhow::Result;
+
+use self::cli::Command;
+pub use self::{
+    reconciler::{Operator, register},
+    settings::Settings,
+    watches::Watch,
+};
+
+const VERSION: &str = env!("CARGO_PKG_VERSION");
+const COMMIT: &str = match option_env!("WINDLASS_COMMIT") {
+    Some(commit) => commit,
+    None => "unknown",
+};
+
+/// The whole program, on this process's arguments.
+pub fn main() -> ExitCode {
+    let command = Command::parse(std::env::args_os()).unwrap_or_else(|error| error.exit());
+    match execute(command) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn execute(command: Command) -> Result<()> {
+    let report = match command {
+        Command::Run(flags) => return tokio::runtime::Runtime::new()?.block_on(run::run(&flags)),
+        Command::Init(flags) => init::init(&flags)?,
+        Command::Schema => watches::schema(),
+        Command::Version => format!("windlass-helm-operator {VERSION} (commit {COMMIT})\n"),
+    };
+    Ok(io::stdout().write_all(report.as_bytes())?)
+}
