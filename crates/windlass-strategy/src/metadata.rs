@@ -82,7 +82,6 @@ pub(crate) fn validate_change(metadata: &Field<'_>, old: &Value) {
 /// Built-in kinds refuse the finalizer names that custom resources only warn about.
 pub(crate) fn validate_finalizer_names(metadata: &Field<'_>) {
     for finalizer in metadata.each("finalizers") {
-        finalizer.matches(syntax::QUALIFIED_NAME);
         if !is_qualified_finalizer(finalizer.text()) {
             finalizer.invalid("must have a domain, as in example.com/name");
         }

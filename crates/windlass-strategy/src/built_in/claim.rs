@@ -60,7 +60,7 @@ fn prepare(object: &mut Value, write: &Write<'_>) {
 
 fn validate(object: &Field<'_>, write: &Write<'_>) {
     kind::validate_name(object, metadata::DNS_NAME);
-    claim_template::validate_spec(&object.get("spec"));
+    claim_template::validate_spec(&object.get("spec"), &write.stored()["spec"]);
     if let Some(old) = write.old {
         validate_change(object, old, write);
     }

@@ -39,7 +39,7 @@ fn validate(object: &Field<'_>, write: &Write<'_>) {
             spec.get("serviceName").matches(syntax::DNS_LABEL);
         }
         for claim in spec.each("volumeClaimTemplates") {
-            claim_template::validate_spec(&claim.get("spec"));
+            claim_template::validate_spec(&claim.get("spec"), &Value::Null);
         }
     }
     if !matches!(

@@ -1,5 +1,7 @@
 //! Ephemeral volumes, and the claim that each one makes.
 
+use serde_json::Value;
+
 use crate::field::Field;
 use crate::schema::volume::EPHEMERAL;
 use crate::{metadata, selector, syntax};
@@ -31,7 +33,7 @@ pub(super) fn validate(ephemeral: &Field<'_>) {
     let template = ephemeral.get("volumeClaimTemplate");
     if template.is_set() {
         validate_metadata(&template.get("metadata"));
-        validate_spec(&template.get("spec"));
+        validate_spec(&template.get("spec"), &Value::Null);
     } else if !EPHEMERAL.has_newer_choice(ephemeral.value()) {
         template.required("");
     }
@@ -48,7 +50,8 @@ fn validate_metadata(field: &Field<'_>) {
     }
 }
 
-pub(crate) fn validate_spec(spec: &Field<'_>) {
+/// Checks the spec of a claim. `old` is the one that it replaces, or null.
+pub(crate) fn validate_spec(spec: &Field<'_>, old: &Value) {
     let modes = spec.get("accessModes");
     modes.require();
     modes
@@ -74,15 +77,19 @@ pub(crate) fn validate_spec(spec: &Field<'_>) {
         }
     }
     spec.get("volumeMode").one_of(&["Block", "Filesystem"]);
-    validate_data_sources(spec);
+    validate_data_sources(spec, old);
 }
 
-fn validate_data_sources(spec: &Field<'_>) {
-    for source in spec.find_all(&["dataSource", "dataSourceRef"]) {
+fn validate_data_sources(spec: &Field<'_>, old: &Value) {
+    let sources = ["dataSource", "dataSourceRef"];
+    // Servers once stored any group, so a claim that has one is not held to the syntax.
+    let had_group = sources.iter().any(|name| !old[name]["apiGroup"].is_null());
+    for source in spec.find_all(&sources) {
         source.require_fields(&["name", "kind"]);
-        if !source.text_of("apiGroup").is_empty() {
-            source.get("apiGroup").matches(syntax::DNS_SUBDOMAIN);
-        } else if source.text_of("kind") != "PersistentVolumeClaim" {
+        let group = source.get("apiGroup");
+        if !group.text().is_empty() && !had_group {
+            group.matches(syntax::DNS_SUBDOMAIN);
+        } else if group.text().is_empty() && source.text_of("kind") != "PersistentVolumeClaim" {
             source.invalid("needs an apiGroup, unless it is a PersistentVolumeClaim");
         }
     }

@@ -5,7 +5,7 @@ use base64::engine::{GeneralPurpose, GeneralPurposeConfig};
 use jiff::Timestamp;
 use serde_json::Value;
 
-use super::{Presence, Shape, Type};
+use super::{Member, Presence, Shape, Type};
 use crate::{FieldError, FieldPath, Quantity, Reason, json};
 
 /// The power of ten to which amounts of resources are rounded up.
@@ -46,25 +46,32 @@ impl Shape {
 
     fn decode_members(&self, object: &mut Value, path: &FieldPath, errors: &mut Vec<FieldError>) {
         for member in self.members() {
-            let sent = json::remove(object, &[member.name]).filter(|value| !value.is_null());
-            let decoded = sent
-                .or_else(|| (member.presence == Presence::Always).then_some(Value::Null))
-                .map(|mut value| {
-                    member
-                        .ty
-                        .decode(&mut value, &path.child(member.name), errors);
-                    value
-                });
-            let kept = decoded.filter(|value| {
-                member.presence != Presence::OmitZero || *value != member.ty.zero()
-            });
-            if let Some(value) = kept.or_else(|| member.default.map(Value::from)) {
-                json::set(object, &[member.name], value);
+            if member.presence == Presence::Always && object.get(member.name).is_none() {
+                json::set(object, &[member.name], Value::Null);
+            }
+            let is_kept = object
+                .get_mut(member.name)
+                .map(|value| member.decode(value, path, errors));
+            match (is_kept, member.default) {
+                (Some(true), _) | (None, None) => {}
+                (_, Some(default)) => json::set(object, &[member.name], default),
+                (Some(false), None) => drop(json::remove(object, &[member.name])),
             }
         }
         for finish in self.layers().filter_map(|layer| layer.finish) {
             finish(object);
         }
+    }
+}
+
+impl Member {
+    /// Normalizes this member of the struct at `parent`, and says whether it is stored.
+    fn decode(&self, value: &mut Value, parent: &FieldPath, errors: &mut Vec<FieldError>) -> bool {
+        if value.is_null() && self.presence != Presence::Always {
+            return false;
+        }
+        self.ty.decode(value, &parent.child(self.name), errors);
+        self.presence != Presence::OmitZero || *value != self.ty.zero()
     }
 }
 

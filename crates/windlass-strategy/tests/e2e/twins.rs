@@ -65,7 +65,10 @@ impl<'a> Twins<'a> {
         mut object: Value,
         stored: &Value,
     ) -> Option<Value> {
-        let (code, mut warnings, reply) = self.ask_server(write, &object, stored).await;
+        let (code, mut warnings, mut reply) = self.ask_server(write, &object, stored).await;
+        if matches!(write, Write::Status | Write::Delete(..)) {
+            unmodelled::hide_unused_traffic_policy(&mut reply);
+        }
         // The server drops a field that it does not know, where a strategy keeps it on purpose.
         warnings.retain(|warning| {
             let unknown = warning.strip_prefix("unknown field ");
@@ -74,7 +77,7 @@ impl<'a> Twins<'a> {
                 .is_none()
         });
         warnings.retain(|warning| !unmodelled::is_warning(warning));
-        if unmodelled::is_refusal(&reply) {
+        if unmodelled::is_refusal(&reply, &object) {
             self.skipped += 1;
             return None;
         }

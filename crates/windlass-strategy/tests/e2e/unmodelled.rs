@@ -1,17 +1,37 @@
 //! What the server knows and a strategy cannot, which the comparison therefore leaves out.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
-/// Whether a refusal comes from the pools of addresses and node ports.
-pub(crate) fn is_refusal(status: &Value) -> bool {
-    let message = status["message"].as_str().unwrap_or_default();
+/// Whether a refusal comes from the pools of addresses and node ports, from the database of time
+/// zones, or from telling an empty map from none in an immutable object.
+pub(crate) fn is_refusal(status: &Value, sent: &Value) -> bool {
+    let says = |words: &str| {
+        status["message"]
+            .as_str()
+            .is_some_and(|message| message.contains(words))
+    };
+    let has_empty_map = ["data", "binaryData"]
+        .iter()
+        .any(|name| sent[name] == json!({}));
     [
         "failed to allocate",
         "provided port is",
         "duplicate nodePort",
+        "unknown time zone",
     ]
-    .iter()
-    .any(|words| message.contains(words))
+    .into_iter()
+    .any(says)
+        || has_empty_map && says("when `immutable` is set")
+}
+
+/// The server stores this field, and hides it from all but the replies to status writes and deletes.
+pub(crate) fn hide_unused_traffic_policy(reply: &mut Value) {
+    if reply["spec"]["type"] == "ExternalName" {
+        reply["spec"]
+            .as_object_mut()
+            .unwrap()
+            .remove("internalTrafficPolicy");
+    }
 }
 
 /// The server adds such a cause to the proper one when it cannot read one of a Pod's addresses.

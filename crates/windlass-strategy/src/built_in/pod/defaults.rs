@@ -1,5 +1,7 @@
 //! The defaults that a Pod gets and a template does not.
 
+use std::collections::HashMap;
+
 use serde_json::Value;
 
 use super::OWN_CONTAINERS;
@@ -70,14 +72,24 @@ fn fill_pod_resources(spec: &mut Value) {
 
 /// The most of each resource that the containers need at once.
 fn totals(spec: &Value, list: &'static str) -> Vec<(String, String)> {
+    let mut amounts: HashMap<_, Vec<_>> = HashMap::new();
+    for container in OWN_CONTAINERS
+        .into_iter()
+        .flat_map(|containers| json::items(&spec[containers]))
+    {
+        for (name, amount) in json::entries(&container["resources"][list]) {
+            amounts
+                .entry(name)
+                .or_default()
+                .extend(Quantity::from_json(amount));
+        }
+    }
     let written = |(name, nanos): (&str, i128)| {
-        let containers = OWN_CONTAINERS
-            .into_iter()
-            .flat_map(|containers| json::items(&spec[containers]));
-        let amounts = containers
-            .filter_map(|container| Quantity::from_json(&container["resources"][list][name]).ok());
         // The server keeps the notation of an amount that is the total, or else of the first.
-        let model = amounts.min_by_key(|amount| (amount.nanos() != nanos, amount.nanos() == 0))?;
+        let model = amounts
+            .get(name)?
+            .iter()
+            .min_by_key(|amount| (amount.nanos() != nanos, amount.nanos() == 0))?;
         Some((name.to_owned(), model.with_nanos(nanos).to_string()))
     };
     field::read(spec, |spec| {
