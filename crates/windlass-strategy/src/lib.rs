@@ -85,8 +85,7 @@ pub use windlass_object::Propagation;
 pub fn built_in(gvk: &windlass_object::Gvk) -> Option<&'static dyn Strategy> {
     #[cfg(feature = "built-in")]
     if let Some(strategy) = BuiltIn::find(gvk) {
-        // Pruning takes its propagation from here, and must not orphan the Pods of a Job.
-        return (!matches!(gvk.kind(), "Job" | "CronJob" | "Pod")).then_some(strategy);
+        return Some(strategy);
     }
     let _ = gvk;
     None

@@ -50,7 +50,7 @@ fn stored(kind: &str, patch: &Value) -> Value {
 
 #[test]
 fn a_kind_is_found_by_its_group_and_version_too() {
-    for gvk in built_in_kinds().filter(|gvk| !matches!(gvk.kind(), "Job" | "CronJob" | "Pod")) {
+    for gvk in built_in_kinds() {
         assert_eq!(built_in(&gvk).map(Strategy::gvk), Some(gvk));
     }
     assert!(built_in(&Gvk::new("serving.knative.dev", "v1", "Service")).is_none());
