@@ -111,13 +111,7 @@ impl Actuator {
         ];
         old.is_deleting() != new.is_deleting()
             || shared.signature.holds(old) != shared.signature.holds(new)
-            || shared
-                .policy
-                .gate
-                .keys()
-                .into_iter()
-                .chain(others)
-                .any(differs)
+            || shared.policy.gate.keys().chain(others).any(differs)
     }
 
     /// Whether an object is being deleted and waits for this controller. No filter may hide it.

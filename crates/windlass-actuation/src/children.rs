@@ -3,7 +3,7 @@
 use std::{fmt, time::Duration};
 
 use windlass_object::{Meta, ObjectId, Selector};
-use windlass_plan::{Drift, Goal, Ignore, Rules};
+use windlass_plan::{Drift, Goal, Ignore, Rules, Wish};
 use windlass_status::{
     Condition, Readiness,
     reason::{UPDATE_FAILED, UPDATING},
@@ -66,6 +66,15 @@ impl<'a> Children<'a> {
     /// Adds several children, or an optional one.
     pub fn with_all(self, children: impl IntoIterator<Item: Into<Child>>) -> Self {
         children.into_iter().fold(self, Self::with)
+    }
+
+    /// Adds a child that is created if it is missing, and never changed, such as a password. It is
+    /// pruned like any other.
+    pub fn once(self, child: impl Into<Child>) -> Self {
+        self.with(Child(child.into().0.map(|wish| Wish {
+            is_fixed: true,
+            ..wish
+        })))
     }
 
     /// Begins a stage, which waits until all that is above it is ready. Meanwhile its children and
@@ -291,6 +300,7 @@ impl<'a> Children<'a> {
             follows_status: self.awaits_readiness || self.stage > 0 || has_runs,
         };
         let driven = drive(turn, &desired, access).await?;
+        turn.findings.lock().has_planned |= !is_dry && desired.goal != Goal::Verbatim;
         match is_guess {
             true => Err(Error::outdated(GUESSED)),
             false => Ok(driven.plan),

@@ -64,6 +64,7 @@ pub(crate) async fn drive(turn: &Turn, desired: &Desired, access: Access) -> Res
             sender,
             finder,
             contents: Vec::new(),
+            claims: Default::default(),
             unlisted: Vec::new(),
         },
         executor: Executor {

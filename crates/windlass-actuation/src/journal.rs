@@ -120,6 +120,7 @@ impl Journal {
                 state.is_anothers,
                 state.fight,
             );
+            step.is_unreached = state.is_unreached;
             steps.push(step);
         }
         let gone: BTreeMap<_, _> = self.writes.into_values().collect();

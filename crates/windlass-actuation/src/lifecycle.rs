@@ -126,6 +126,7 @@ pub(crate) async fn finish(
         return Ok(Some(delay));
     }
     memory.lock().outdated_runs = 0;
+    memory.lock().contradiction = None;
     Ok(timer?
         .into_iter()
         .chain(turn.findings.lock().next_round)
@@ -134,9 +135,9 @@ pub(crate) async fn finish(
 
 async fn conclude(turn: &Turn, progress: Progress<'_>) -> Result<Option<Duration>, Error> {
     let (shared, object) = (&turn.owner.shared, turn.owner.object());
-    let (verdict, has_applied) = {
+    let (verdict, has_planned) = {
         let findings = turn.findings.lock();
-        (findings.verdict.clone(), findings.has_applied)
+        (findings.verdict.clone(), findings.has_planned)
     };
     let is_held = shared.signature.holds(object.meta());
     let guarded = match verdict {
@@ -144,7 +145,7 @@ async fn conclude(turn: &Turn, progress: Progress<'_>) -> Result<Option<Duration
             return finish_deletion(turn, policy, progress).await.map(|()| None);
         }
         None | Some(Verdict::Paused(PausedBy::Controller)) => Ok(()),
-        Some(_) if has_applied || !(turn.has_inventory() || (is_held && turn.was_orphaned())) => {
+        Some(_) if has_planned || !(turn.has_inventory() || (is_held && turn.was_orphaned())) => {
             Ok(())
         }
         Some(_) => guard(turn).await.map(drop),

@@ -1,5 +1,7 @@
 //! Answers the plan's questions, from memory and the cache where it can.
 
+use std::collections::BTreeSet;
+
 use parking_lot::Mutex;
 use serde_json::Value;
 use windlass_cache::Object;
@@ -28,6 +30,7 @@ pub(crate) struct Observer<'a> {
     pub(crate) sender: &'a Sender<'a>,
     pub(crate) finder: Finder<'a>,
     pub(crate) contents: Vec<(Object, Contents)>,
+    pub(crate) claims: contents::Claims,
     /// Why places could not be listed.
     pub(crate) unlisted: Vec<Error>,
 }
@@ -82,13 +85,13 @@ impl Observer<'_> {
     pub(crate) fn remember(&self, states: &[State<Seen>]) {
         let mut memory = self.memory.lock();
         memory.hold(self.finder.watches());
+        let stays = states
+            .iter()
+            .filter(|it| !self.contents.is_empty() && it.action == Action::Keep);
+        let staying: BTreeSet<_> = stays.map(|it| &it.id).collect();
         for (live, found) in &self.contents {
             let id = live.id();
-            if self.desired.child(&id).is_none()
-                && states
-                    .iter()
-                    .any(|it| it.action == Action::Keep && it.id == id)
-            {
+            if self.desired.child(&id).is_none() && staying.contains(&id) {
                 let found = Contents {
                     kept: found.kept.clone().or(Some(id)),
                     ..found.clone()
@@ -168,7 +171,7 @@ impl Observer<'_> {
         if let Some(known) = self.memory.lock().excuse(self.contents_question(live)) {
             return Ok(Some(known));
         }
-        let contents = contents::of(&self.turn.owner.shared.cache, live).await?;
+        let contents = contents::of(&self.turn.owner.shared.cache, live, &mut self.claims).await?;
         self.contents.push((live.clone(), contents.clone()));
         Ok(Some(Answer::Contents(contents)))
     }

@@ -6,7 +6,7 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 use windlass_cache::{Object, Write, Writer};
 use windlass_object::{Meta, Pairs};
-use windlass_ownership::Owner;
+use windlass_ownership::{Owner, marks::is_record};
 
 use crate::{
     error::Error,
@@ -16,9 +16,6 @@ use crate::{
 
 /// How often a write under a version precondition is tried before its conflict is given up on.
 pub(crate) const ATTEMPTS: usize = 5;
-
-/// What controllers record on an owner, which no desired set is made from.
-const RECORDS: [&str; 2] = ["inventory.windlass.dev/", "selector.windlass.dev/"];
 
 pub(crate) struct OwnerHandle {
     pub(crate) shared: Arc<Shared>,
@@ -94,8 +91,8 @@ impl OwnerHandle {
             _ => self.generation() == live.generation(),
         };
         let is_same_life = basis.is_deleting() == live.is_deleting();
-        let differs = |key: &&str| basis.annotations().get(key) != live.annotations().get(key);
-        let is_steered_alike = !self.shared.policy.gate.keys().iter().any(differs);
+        let differs = |key: &str| basis.annotations().get(key) != live.annotations().get(key);
+        let is_steered_alike = !self.shared.policy.gate.keys().any(differs);
         let is_current = (is_same_life && is_same_spec) || (expects_deletion && live.is_deleting());
         match is_current && is_steered_alike && self.has_same_metadata(live) {
             true => Ok(()),
@@ -192,7 +189,7 @@ impl OwnerHandle {
 
 fn chosen_metadata(owner: &Meta) -> u64 {
     let chosen = |pairs: Pairs<'_>| {
-        let is_chosen = |(key, _): &(&str, &str)| !RECORDS.iter().any(|it| key.starts_with(it));
+        let is_chosen = |(key, _): &(&str, &str)| !is_record(key);
         fingerprint(pairs.iter().filter(is_chosen).collect::<Vec<_>>())
     };
     fingerprint([owner.labels(), owner.annotations()].map(chosen))

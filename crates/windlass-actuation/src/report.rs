@@ -31,6 +31,7 @@ pub struct Step {
     /// Where the object alone does not tell.
     pub(crate) readiness: Option<Readiness>,
     pub(crate) is_awaited: bool,
+    pub(crate) is_unreached: bool,
     pub(crate) is_repair: bool,
     pub(crate) is_anothers: bool,
     pub(crate) fight: Option<Duration>,
@@ -51,6 +52,7 @@ impl Step {
             error: None,
             readiness: None,
             is_awaited: false,
+            is_unreached: false,
             is_repair: false,
             is_anothers: false,
             fight: None,
@@ -201,7 +203,8 @@ impl Plan {
 
     fn roll_up(&self, reads_status: bool) -> Readiness {
         let (mut waiting, mut failed) = (Vec::new(), Vec::new());
-        for step in self.steps() {
+        // What waits for an earlier stage would only hide what that stage waits for.
+        for step in self.steps().iter().filter(|it| !it.is_unreached) {
             match step.readiness(reads_status) {
                 Readiness::Waiting(why) => waiting.push(format!("{}: {why}", step.id)),
                 Readiness::Failed(why) => failed.push(format!("{}: {why}", step.id)),

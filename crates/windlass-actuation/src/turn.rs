@@ -35,6 +35,8 @@ pub(crate) struct Findings {
     pub(crate) has_compared: bool,
     pub(crate) has_applied: bool,
     pub(crate) has_applied_all: bool,
+    /// Whether a plan has seen to the children's ties.
+    pub(crate) has_planned: bool,
     /// The children of this reconcile's partial sets.
     pub(crate) applied: BTreeMap<Identity, ObjectId>,
     /// What it has written or deleted, which the cache may not show yet.

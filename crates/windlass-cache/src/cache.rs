@@ -25,6 +25,7 @@ use crate::{
     object::{Raw, Strip},
     registry::Registry,
     request::Request,
+    unsynced::UnsyncedReads,
     write::resolve,
 };
 
@@ -51,7 +52,7 @@ pub(crate) struct Upstream {
     pub(crate) strip: Option<Strip>,
     pub(crate) clock: Clock,
     pub(crate) random: Random,
-    pub(crate) unsynced_reads: AtomicU64,
+    pub(crate) unsynced_reads: UnsyncedReads,
     pub(crate) page_turns: Arc<Semaphore>,
     moments: AtomicU64,
     informers: Mutex<Registry>,
@@ -95,7 +96,7 @@ impl Cache {
                 strip: None,
                 clock: Clock::system(),
                 random: Random::from_entropy(),
-                unsynced_reads: AtomicU64::new(0),
+                unsynced_reads: UnsyncedReads::default(),
                 page_turns: Arc::new(Semaphore::new(PAGES_AT_ONCE)),
                 moments: AtomicU64::new(0),
                 informers: Mutex::default(),
@@ -132,7 +133,7 @@ impl Cache {
     /// How often any of its views or indexes has been read before it had its first list, or while
     /// it was known to be out of date. What was computed while this rose may be missing objects.
     pub fn unsynced_reads(&self) -> u64 {
-        self.0.upstream.unsynced_reads.load(Ordering::Relaxed)
+        self.0.upstream.unsynced_reads.total()
     }
 
     /// Starts watching, or joins the watches that already have this kind, namespace and selector.

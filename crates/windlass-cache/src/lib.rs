@@ -64,6 +64,7 @@ mod request;
 mod subscription;
 #[cfg(test)]
 mod tests;
+mod unsynced;
 mod view;
 mod warning;
 mod write;
@@ -78,6 +79,7 @@ pub use ledger::Ledger;
 pub use object::Object;
 pub use query::{Detail, Query};
 pub use subscription::{Notice, Subscription};
+pub use unsynced::isolate_reads;
 pub use view::{Index, View};
 pub use warning::warnings_in;
 pub use windlass_object::Propagation;

@@ -73,6 +73,13 @@ impl Query {
         self
     }
 
+    /// Only the objects of this name.
+    #[must_use]
+    pub fn named(mut self, name: &str) -> Self {
+        self.filter = self.filter.named(name);
+        self
+    }
+
     /// How much of each object to keep.
     #[must_use]
     pub fn detail(mut self, detail: Detail) -> Self {

@@ -1,8 +1,4 @@
-use std::{
-    any::TypeId,
-    fmt,
-    sync::{Arc, atomic::Ordering},
-};
+use std::{any::TypeId, fmt, sync::Arc};
 
 use futures::future::try_join_all;
 use windlass_object::{Gvk, Key, Selector};
@@ -196,8 +192,7 @@ impl View {
         let state = feed.state.read();
         let has_listed = state.holds(self.0.detail);
         if !has_listed || state.is_stale() || state.is_refused() {
-            let count = &self.0.upstream.unsynced_reads;
-            count.fetch_add(1, Ordering::Relaxed);
+            self.0.upstream.unsynced_reads.count_one();
         }
         has_listed.then(|| read(&state.store))
     }

@@ -90,6 +90,7 @@ impl ControllerBuilder {
                     .held_among(&settings.query)
                     .map(|query| Held::new(&settings.cache, query)),
                 has_cleanup: Default::default(),
+                readers: Default::default(),
                 actuator,
                 primary: settings.cache.watch(settings.query.clone()),
                 ledger: Ledger::new(&settings.cache),

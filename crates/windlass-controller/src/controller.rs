@@ -7,7 +7,7 @@ use tokio::{
     time::{Instant, sleep, timeout},
 };
 use tokio_util::sync::CancellationToken;
-use windlass_cache::{Cache, Query, View};
+use windlass_cache::{Cache, Query, View, isolate_reads};
 use windlass_object::Scope;
 
 use crate::{
@@ -101,7 +101,7 @@ impl Controller {
                     pumps.spawn(source.pump(Arc::clone(&shared), scope, None));
                 }
                 Some((item, permit)) = next => {
-                    reconciles.spawn(Arc::clone(&worker).process(item, permit));
+                    reconciles.spawn(isolate_reads(Arc::clone(&worker).process(item, permit)));
                 }
             }
         }

@@ -2,6 +2,8 @@ use std::{error::Error as StdError, fmt, iter, time::Duration};
 
 use windlass_object::Gvk;
 
+use crate::ReadError;
+
 type BoxError = Box<dyn StdError + Send + Sync>;
 
 /// Why a reconcile failed. `?` makes one from any error or text, and the key is retried with
@@ -19,9 +21,10 @@ impl Error {
         Self { cause, terminal }
     }
 
-    /// Whether it is [`terminal`](Self::terminal).
+    /// Whether it is [`terminal`](Self::terminal). So is the absence of what was read, since its
+    /// arrival wakes the key.
     pub fn is_terminal(&self) -> bool {
-        self.terminal
+        self.terminal || self.find().is_some_and(ReadError::is_missing)
     }
 
     /// The first of its causes that is an `E`.

@@ -1,11 +1,9 @@
 use std::{
     collections::{BTreeMap, HashSet},
     fmt,
-    sync::{Arc, atomic::AtomicU64},
+    sync::{Arc, OnceLock, atomic::AtomicU64},
     time::Duration,
 };
-
-use std::sync::OnceLock;
 
 use dashmap::DashMap;
 use parking_lot::{Mutex, RwLock};
@@ -15,7 +13,7 @@ use windlass_cache::{Ledger, Object, View};
 use windlass_object::{Event, Gvk, Key, Origin, Selector};
 use windlass_workqueue::Queue;
 
-use crate::{Source, Wake, builder::Settings, held::Held, source::SourceId};
+use crate::{Source, Wake, builder::Settings, held::Held, readers::Readers, source::SourceId};
 
 /// Looks into a controller and adds sources to it, before or after its start. Clones are cheap.
 #[derive(Clone)]
@@ -27,6 +25,7 @@ pub(crate) struct Shared {
     pub(crate) held: Option<Held>,
     /// Whether the reconciler has a `cleanup` of its own, once that has been tried.
     pub(crate) has_cleanup: OnceLock<bool>,
+    pub(crate) readers: Readers,
     pub(crate) ledger: Ledger,
     pub(crate) actuator: Actuator,
     pub(crate) queue: Queue<Key>,

@@ -77,6 +77,7 @@ impl Worker {
         (shared.settings.observers.iter()).for_each(|it| it.reconcile_started());
         let unsynced_reads = cx.cache().unsynced_reads();
         let verdict = self.supervise(&cx).instrument(span.clone()).await;
+        shared.readers.end_reconcile(key, verdict.is_ok());
         if verdict.is_ok() && shared.holds(key) {
             shared.actuator.cool(key);
         }
@@ -143,6 +144,7 @@ impl Worker {
         let object = object.filter(|it| !deleted || pending.is_some() || shared.admits(it));
         if last_wake.is_some() && (deleted || object.is_none()) {
             shared.actuator.forget(key);
+            shared.readers.forget(key);
             catch_panic(|| self.reconciler.forget_key(key));
         }
         let Some(object) = object else {

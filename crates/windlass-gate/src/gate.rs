@@ -5,40 +5,43 @@ use crate::{
     DeletionPolicy, GateError, PausedBy, Verdict, skip, skip::INTERVAL_KEY, skip::annotation,
 };
 
+const OWN_INTERVAL_KEY: &str = "windlass.dev/reconcile-interval-in-seconds";
 const DELETION_POLICY_KEY: &str = "cnrm.cloud.google.com/deletion-policy";
+const OWN_DELETION_POLICY_KEY: &str = "windlass.dev/deletion-policy";
 const PAUSE_KEY: &str = "windlass.dev/paused";
 
 /// Decides from an object's annotations and status whether to act on it.
 ///
-/// The interval and deletion policy have Config Connector's annotation keys by default.
+/// By default the interval and the deletion policy each have a key under `windlass.dev/`, and Config
+/// Connector's. Of two intervals the first counts. Of two policies `abandon` does, as it loses nothing.
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Gate {
-    interval_key: String,
-    deletion_policy_key: String,
+    interval_keys: [String; 2],
+    deletion_policy_keys: [String; 2],
     pause_key: String,
 }
 
 impl Default for Gate {
     fn default() -> Self {
         Self {
-            interval_key: INTERVAL_KEY.to_owned(),
-            deletion_policy_key: DELETION_POLICY_KEY.to_owned(),
+            interval_keys: [OWN_INTERVAL_KEY, INTERVAL_KEY].map(str::to_owned),
+            deletion_policy_keys: [OWN_DELETION_POLICY_KEY, DELETION_POLICY_KEY].map(str::to_owned),
             pause_key: PAUSE_KEY.to_owned(),
         }
     }
 }
 
 impl Gate {
-    /// Reads the interval, in seconds, from this annotation.
+    /// Reads the interval, in seconds, from this annotation alone.
     pub fn interval_key(mut self, key: impl Into<String>) -> Self {
-        self.interval_key = key.into();
+        self.interval_keys.fill(key.into());
         self
     }
 
-    /// Reads the deletion policy, `delete` (also spelt `none`) or `abandon`, from this annotation.
+    /// Reads the deletion policy, `delete` (also spelt `none`) or `abandon`, from this annotation alone.
     pub fn deletion_policy_key(mut self, key: impl Into<String>) -> Self {
-        self.deletion_policy_key = key.into();
+        self.deletion_policy_keys.fill(key.into());
         self
     }
 
@@ -64,13 +67,14 @@ impl Gate {
         if self.is_paused(annotation(object, &self.pause_key))? {
             return Ok(Verdict::Paused(PausedBy::Object));
         }
-        let policy = self.deletion_policy(annotation(object, &self.deletion_policy_key))?;
+        let policy = self.deletion_policy(|key| annotation(object, key))?;
         if !object["metadata"]["deletionTimestamp"].is_null() {
             return Ok(Verdict::Delete(policy));
         }
-        let interval = skip::interval(object, &self.interval_key)?;
+        let interval_key = self.interval_key_in_use(|key| annotation(object, key));
+        let interval = skip::interval(object, interval_key)?;
         // What is left to fail is a malformed status, which the run will rewrite.
-        Ok(match skip::should_skip_by(object, &self.interval_key) {
+        Ok(match skip::should_skip_by(object, interval_key) {
             Ok(true) => Verdict::Skip,
             Ok(false) | Err(_) => Verdict::Run { interval },
         })
@@ -78,40 +82,51 @@ impl Gate {
 
     /// Whether the verdict depends on more than metadata. For most objects nothing need be decoded.
     pub fn reads_body(&self, object: &Meta) -> bool {
-        let interval = object.annotations().get(&self.interval_key);
+        let find = |key: &str| object.annotations().get(key);
+        let interval = find(self.interval_key_in_use(find));
         !object.is_deleting() && interval.is_some_and(|text| text.parse() == Ok(0))
     }
 
     /// The [`verdict`](Self::verdict), unless it [reads the body](Self::reads_body).
     pub fn verdict_by_metadata(&self, object: &Meta, paused: Option<PausedBy>) -> Verdict {
         let found = |key| Some((key, object.annotations().get(key)?));
-        let annotations: Value = self.keys().into_iter().filter_map(found).collect();
+        let annotations: Value = self.keys().filter_map(found).collect();
         let deleted = object.is_deleting().then_some(true);
         let metadata = json!({"annotations": annotations, "deletionTimestamp": deleted});
         self.verdict(&json!({"metadata": metadata}), paused)
     }
 
+    /// Whether an object asks for an interval of its own.
+    pub fn has_interval(&self, object: &Meta) -> bool {
+        (self.interval_keys.iter()).any(|key| object.annotations().get(key).is_some())
+    }
+
     /// The annotations that it reads.
-    pub fn keys(&self) -> [&str; 3] {
-        [
-            &self.interval_key,
-            &self.deletion_policy_key,
-            &self.pause_key,
-        ]
+    pub fn keys(&self) -> impl Iterator<Item = &str> {
+        let keys = self.interval_keys.iter().chain(&self.deletion_policy_keys);
+        keys.chain([&self.pause_key]).map(String::as_str)
     }
 
     /// An object's deletion policy.
     pub fn deletion_policy_of(&self, object: &Meta) -> Result<DeletionPolicy, GateError> {
-        self.deletion_policy(object.annotations().get(&self.deletion_policy_key))
+        self.deletion_policy(|key| object.annotations().get(key))
     }
 
-    fn deletion_policy(&self, value: Option<&str>) -> Result<DeletionPolicy, GateError> {
-        let key = &self.deletion_policy_key;
-        match value {
-            None | Some("delete" | "none") => Ok(DeletionPolicy::Delete),
+    fn deletion_policy<'a>(
+        &self,
+        find: impl Fn(&str) -> Option<&'a str>,
+    ) -> Result<DeletionPolicy, GateError> {
+        let read = |policy, key: &String| match find(key) {
+            None | Some("delete" | "none") => Ok(policy),
             Some("abandon") => Ok(DeletionPolicy::Abandon),
             Some(other) => Err(GateError::annotation(key, other, "delete or abandon")),
-        }
+        };
+        (self.deletion_policy_keys.iter()).try_fold(DeletionPolicy::Delete, read)
+    }
+
+    fn interval_key_in_use<'a>(&self, find: impl Fn(&str) -> Option<&'a str>) -> &str {
+        let [first, second] = &self.interval_keys;
+        if find(first).is_some() { first } else { second }
     }
 
     /// The key of the annotation that pauses.
@@ -238,6 +253,19 @@ mod tests {
             check(up_to_date(json!({"x/hold": "true"}))),
             Verdict::Paused(PausedBy::Object)
         );
+    }
+
+    #[test]
+    fn each_setting_has_a_key_of_our_own() {
+        let both = json!({OWN_INTERVAL_KEY: "0", INTERVAL_KEY: "5"});
+        assert_eq!(verdict(&up_to_date(both)), Verdict::Skip);
+        for (own, theirs) in [("abandon", "delete"), ("none", "abandon")] {
+            let both = json!({OWN_DELETION_POLICY_KEY: own, DELETION_POLICY_KEY: theirs});
+            assert_eq!(
+                verdict(&deleting(both)),
+                Verdict::Delete(DeletionPolicy::Abandon)
+            );
+        }
     }
 
     #[test]

@@ -12,7 +12,6 @@ pub(crate) const ROLLBACK_FORCE: &str = "helm.sdk.operatorframework.io/rollback-
 pub(crate) const UNINSTALL_WAIT: &str = "helm.sdk.operatorframework.io/uninstall-wait";
 pub(crate) const RECONCILE_PERIOD: &str = "helm.sdk.operatorframework.io/reconcile-period";
 
-pub(crate) const RECONCILE_INTERVAL: &str = "cnrm.cloud.google.com/reconcile-interval-in-seconds";
 pub(crate) const DELETION_POLICY: &str = "cnrm.cloud.google.com/deletion-policy";
 pub(crate) const UPGRADE_REQUEST: &str = "windlass.dev/upgrade-request";
 pub(crate) const ADOPT_RELEASE: &str = "windlass.dev/adopt-release";

@@ -25,7 +25,7 @@ use std::{fmt, sync::Arc, time::Duration};
 use serde::de::IgnoredAny;
 use windlass::{
     Manager,
-    actuation::{Gate, Policy},
+    actuation::Policy,
     controller::{Context, Error, Outcome, Reconciler},
     object::Key,
     prelude::async_trait,
@@ -35,7 +35,7 @@ use windlass_helm::Renderer;
 use self::{memory::Memory, resource::Resource};
 use crate::{
     Settings, Watch,
-    names::{DELETION_POLICY, FINALIZER, LEGACY_FINALIZER},
+    names::{FINALIZER, LEGACY_FINALIZER},
 };
 
 /// Adds a controller for each watch, under the name that operator-sdk gives it.
@@ -104,7 +104,6 @@ impl Reconciler for Operator {
 
     fn policy(&self) -> Policy {
         Policy::default()
-            .gate(Gate::default().deletion_policy_key(DELETION_POLICY))
             .finalizer(FINALIZER, [LEGACY_FINALIZER])
             .with_cleanup()
             .interval(Duration::ZERO)

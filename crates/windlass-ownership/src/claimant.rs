@@ -147,6 +147,7 @@ impl Claimant {
             (true, _) => Provenance::Borrowed,
             (false, Some(true)) => Provenance::Unproven,
             (false, None) if names_owner => Provenance::Unproven,
+            (false, Some(false)) if names_owner && self.was_in_format_1 => Provenance::Unproven,
             (false, Some(false)) if names_owner || self.was_in_format_1 => Provenance::Borrowed,
             (false, _) => Provenance::Unowned,
         }

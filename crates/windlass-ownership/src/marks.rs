@@ -52,6 +52,11 @@ pub fn is_mark(key: &str) -> bool {
     LABELS.contains(&key) || ANNOTATIONS.contains(&key)
 }
 
+/// Whether a label or annotation of this key is one that some controller records on an owner.
+pub fn is_record(key: &str) -> bool {
+    key.starts_with("inventory.windlass.dev/") || key.starts_with("selector.windlass.dev/")
+}
+
 /// Takes the marking labels and annotations out of an object, and a map that they leave empty.
 pub fn strip(object: &mut Value) {
     let Some(Value::Object(metadata)) = object.get_mut("metadata") else {

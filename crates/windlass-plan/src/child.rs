@@ -8,7 +8,7 @@ use crate::{
     FieldChange, Identity, Ignore, Kind,
     blanks::drop_placeholders,
     diff::written_changes,
-    form::{drop_unwritable, fold_string_data},
+    form::{drop_owners_records, drop_unwritable, fold_string_data},
     ignore::Held,
     kinds::{is_job, is_kind},
 };
@@ -22,6 +22,8 @@ pub struct Wish {
     pub stage: usize,
     /// It is made once for this input, and replaced for another.
     pub once_for: Option<String>,
+    /// It is created if it is missing, and never changed.
+    pub is_fixed: bool,
     /// It is never deleted.
     pub is_spared: bool,
     /// It is sent as it is, with no marks.
@@ -37,6 +39,7 @@ pub struct Child {
     pub(crate) digest: String,
     pub(crate) stage: usize,
     pub(crate) has_input: bool,
+    pub(crate) is_fixed: bool,
     pub(crate) is_spared: bool,
     pub(crate) is_kept: bool,
     is_verbatim: bool,
@@ -83,6 +86,7 @@ impl Child {
         if !wish.is_verbatim {
             refuse_another_controller(&form)?;
             marks::strip(&mut form);
+            drop_owners_records(&mut form);
             if had_annotations {
                 form["metadata"]["annotations"] = Value::Object(Default::default());
             }
@@ -99,6 +103,7 @@ impl Child {
             digest: String::new(),
             stage: wish.stage,
             has_input: wish.once_for.is_some(),
+            is_fixed: wish.is_fixed,
             is_spared: wish.is_spared,
             is_kept,
             is_verbatim: wish.is_verbatim,
@@ -108,6 +113,8 @@ impl Child {
         ignored.iter().for_each(|rule| child.ignore(rule));
         child.undigested = child.ignored.len();
         child.digest = match wish.once_for {
+            // Its form may be random, and a digest of a password would help to guess it.
+            _ if child.is_fixed => marks::digest(""),
             Some(input) => marks::digest(&input),
             None => child.digest_of(&child.form),
         };
@@ -182,6 +189,9 @@ impl Child {
 
     /// Whether this form is the one that was last applied to `live`.
     pub(crate) fn was_applied_to(&self, live: &Meta, claimant: &Claimant) -> bool {
+        if self.is_fixed {
+            return true;
+        }
         if let Some(digest) = live.labels().get(marks::DIGEST) {
             return digest == self.digest;
         }

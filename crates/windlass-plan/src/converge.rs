@@ -238,9 +238,8 @@ impl<'a, O: Live> One<'a, '_, O> {
         is_current: bool,
     ) -> Step<'a, O> {
         let rules = &self.situation.desired.rules;
+        let is_staged_job = is_job(self.child.id.gvk()) && self.situation.desired.last_stage > 0;
         if let Some(refusal) = &self.facts.immutable {
-            let is_staged_job =
-                is_job(self.child.id.gvk()) && self.situation.desired.last_stage > 0;
             if !is_staged_job
                 && !self.child.has_input
                 && !rules
@@ -256,7 +255,12 @@ impl<'a, O: Live> One<'a, '_, O> {
                 format!("{refusal}; it is not made again, as {why}"),
             ));
         }
-        if self.child.has_input {
+        let has_run_otherwise = || {
+            !is_current
+                && live.meta().labels().get(marks::DIGEST).is_some()
+                && job::ending(live).is_some()
+        };
+        if self.child.has_input || (is_staged_job && has_run_otherwise()) {
             // One that may not be replaced is applied in place.
             self.replace(live, target, "its input changed")?;
         }
@@ -266,6 +270,7 @@ impl<'a, O: Live> One<'a, '_, O> {
                 ("it is adopted", vec![MARKS.to_owned()])
             }
             (false, _) => ("its desired form changed", vec![MARKS.to_owned()]),
+            (true, _) if self.child.is_fixed => return self.rest(live, "it is made once"),
             (true, _) if rules.drift == Drift::Off => {
                 return self.rest(live, "drift repair is off");
             }

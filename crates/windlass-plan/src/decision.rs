@@ -110,6 +110,8 @@ pub struct State<O> {
     pub readiness: Option<Readiness>,
     /// Whether the set is unfinished until it is ready.
     pub is_awaited: bool,
+    /// Whether it waits only for an earlier stage.
+    pub is_unreached: bool,
     /// Whether it is refused as someone else's.
     pub is_anothers: bool,
     /// If another writer fights over it, when to plan again.
@@ -126,6 +128,7 @@ impl<O> State<O> {
             drift: Vec::new(),
             readiness: None,
             is_awaited: false,
+            is_unreached: false,
             is_anothers: false,
             fight: None,
         }

@@ -2,7 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use windlass_object::{GroupKind, ObjectId, Propagation};
+use serde_json::Value;
+use windlass_object::{GroupKind, Gvk, ObjectId, Propagation};
 use windlass_ownership::{Tie, is_kept};
 
 use crate::{
@@ -138,22 +139,25 @@ fn takes_nothing_with_it<'a, O: Live>(
     purpose: Purpose<'_>,
 ) -> Result<Propagation, Objection<'a, O>> {
     let kind = target.id.gvk();
+    if matches!(purpose, Purpose::Collect)
+        && has_contents(kind, target.child, target.facts.live.as_ref())
+    {
+        return Err(ForNow(
+            "the garbage collector would not look at what goes with it",
+        ));
+    }
     let Some(live) = &target.facts.live else {
-        return if is_foundation(kind) {
-            Err(ForNow("its contents may change"))
-        } else {
-            Ok(Propagation::Background)
-        };
+        return Ok(Propagation::Background);
     };
     let contents = || {
         (target.facts.contents.as_ref()).ok_or_else(|| Unknown(Question::Contents(live.clone())))
     };
     let has_nothing_kept = |contents: &Contents| match &contents.kept {
         Some(kept) => Err(Lasting(format!("{kept} would go with it, and is kept"))),
+        None if contents.is_unseen => Err(Lasting("what would go with it cannot be listed".into())),
         None => Ok(Propagation::Background),
     };
     match purpose {
-        Purpose::Collect if is_foundation(kind) => Err(ForNow("its contents may change")),
         Purpose::Replace if holds_data(kind) => {
             Err(Lasting("making it again would lose what it holds".into()))
         }
@@ -189,8 +193,22 @@ fn takes_nothing_with_it<'a, O: Live>(
             }
             has_nothing_kept(contents()?)
         }
-        Purpose::Remove { .. } if is_stateful_set(kind) => has_nothing_kept(contents()?),
+        Purpose::Remove { .. } if may_own_claims(kind) => has_nothing_kept(contents()?),
         _ => Ok(Propagation::Background),
+    }
+}
+
+/// Whether other objects go with it, of which one may come to be kept at any time.
+pub(crate) fn has_contents(kind: &Gvk, child: Option<&Child>, live: Option<&impl Live>) -> bool {
+    let deletes_claims = |set: &Value| {
+        set["spec"]["persistentVolumeClaimRetentionPolicy"]["whenDeleted"] == "Delete"
+    };
+    match child {
+        _ if !is_stateful_set(kind) => is_foundation(kind),
+        Some(child) => deletes_claims(&child.form),
+        None => live
+            .and_then(|it| it.body().ok())
+            .is_some_and(|it| deletes_claims(&it)),
     }
 }
 

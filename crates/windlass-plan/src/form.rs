@@ -2,6 +2,7 @@
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Map, Value};
+use windlass_ownership::marks::is_record;
 
 use crate::{Kind, diff::CHOSEN_METADATA};
 
@@ -17,6 +18,18 @@ pub(crate) fn drop_unwritable(form: &mut Value, kind: &Kind<'_>) {
     }
     if kind.has_status_subresource {
         remove(form, "status");
+    }
+}
+
+/// A child that copies its owner's labels or annotations would change with each record made of it.
+pub(crate) fn drop_owners_records(form: &mut Value) {
+    match form {
+        Value::Object(fields) => {
+            fields.retain(|key, _| !is_record(key));
+            fields.values_mut().for_each(drop_owners_records);
+        }
+        Value::Array(items) => items.iter_mut().for_each(drop_owners_records),
+        _ => {}
     }
 }
 

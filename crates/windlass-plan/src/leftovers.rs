@@ -15,6 +15,9 @@ use crate::{
     stages::Progress,
 };
 
+/// Looking into one takes dozens of lists. In batches, a run that times out has still done something.
+const FOUNDATIONS_AT_ONCE: usize = 32;
+
 /// What becomes of an object that needs no question and no write.
 enum Fate<O> {
     Stays(Option<State<O>>),
@@ -75,11 +78,14 @@ pub(crate) fn sweep<'a, O: Live>(
             .for_each(|id| staying.add(id));
     }
     // A Namespace or definition can be judged only when the fate of its contents is known.
-    for group in [rest, foundations] {
+    for (group, batch) in [(rest, usize::MAX), (foundations, FOUNDATIONS_AT_ONCE)] {
         if !decision.is_final() {
             return;
         }
         for leftover in group {
+            if decision.questions.len() + decision.commands.len() >= batch {
+                return;
+            }
             match leftover.fate(progress, &staying, &mut decision.runs) {
                 Err(next) => decision.add(next),
                 Ok(Fate::Goes(state)) => decision.states.extend(state),

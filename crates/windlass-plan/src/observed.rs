@@ -35,6 +35,8 @@ pub struct Contents {
     pub defined: Option<GroupKind>,
     /// One of the objects in it, or of the claims that it owns, that has the keep policy.
     pub kept: Option<ObjectId>,
+    /// Whether the objects of the kind that it defines may not be listed.
+    pub is_unseen: bool,
     /// Whether it owns a claim, or may as far as can be seen.
     pub owns_claims: bool,
 }

@@ -7,8 +7,8 @@ use windlass_object::{Meta, ObjectId};
 use windlass_ownership::{Provenance, Tie, is_kept, marks};
 
 use crate::{
-    Child, Command, Decision, Goal, Hold, Inventory, Live, Place, Question, job,
-    kinds::is_foundation, observed::Facts, places::Places, situation::Situation, stages::Progress,
+    Child, Command, Decision, Goal, Hold, Inventory, Live, Place, Question, deletion::has_contents,
+    job, observed::Facts, places::Places, situation::Situation, stages::Progress,
 };
 
 pub(crate) fn update<'a, O: Live>(
@@ -156,8 +156,10 @@ fn needs_finalizer<O: Live>(
     counts_doubtful: bool,
 ) -> bool {
     let (desired, claimant) = (situation.desired, &situation.claimant);
-    let needs_it = |id: &ObjectId, live: Option<&Meta>, is_wanted: bool| {
-        let is_collected = claimant.reaches(id.key().namespace()) && !is_foundation(id.gvk());
+    let needs_it = |id: &ObjectId, child: Option<&Child>, live: Option<&O>| {
+        let is_collected =
+            claimant.reaches(id.key().namespace()) && !has_contents(id.gvk(), child, live);
+        let (is_wanted, live) = (child.is_some(), live.map(O::meta));
         let stays = |it: &Meta| {
             is_kept(it)
                 || Tie::of(it) == Some(Tie::Borrowed)
@@ -170,16 +172,15 @@ fn needs_finalizer<O: Live>(
             .observed
             .objects
             .get(&child.identity)
-            .and_then(Facts::meta);
-        let live = live.filter(|it| is_listed(situation, it));
+            .and_then(|it| it.live.as_ref());
+        let live = live.filter(|it| is_listed(situation, it.meta()));
         let is_running = child.expires()
             && job::recorded(inventory, claimant, &child.identity, &child.digest).is_none();
-        is_running || (!child.is_kept && !child.is_spared && needs_it(&child.id, live, true))
+        is_running || (!child.is_kept && !child.is_spared && needs_it(&child.id, Some(child), live))
     };
     desired.has_cleanup
         || (situation.hold.is_some() && !inventory.places.0.is_empty())
         || (counts_doubtful && !situation.observed.unlisted.is_empty())
         || desired.children.iter().any(child_needs_it)
-        || remaining(situation, counts_doubtful)
-            .any(|it| needs_it(&it.id(), Some(it.meta()), false))
+        || remaining(situation, counts_doubtful).any(|it| needs_it(&it.id(), None, Some(it)))
 }

@@ -66,6 +66,10 @@ impl<'a, 'o, O: Live> Situation<'a, 'o, O> {
         if decision.is_final() && situation.is_orphaned(decision) {
             situation.hold = Some(Hold::Orphan);
         }
+        // The witness of an orphan deletion may be in the place that could not be listed.
+        if observed.owner.is_deleting() && observed.unlisted.keys().any(|it| known.contains(it)) {
+            situation.hold = situation.hold.or(Some(Hold::Pause));
+        }
         let readable = all
             .iter()
             .filter(|place| !observed.unlisted.contains_key(place));

@@ -74,7 +74,10 @@ pub(crate) fn walk<'a, O: Live>(
         .map(|it| &it.id)
         .chain(later)
     {
-        decision.add(Next::Rest(State::new(id, Action::Wait, reason)));
+        decision.add(Next::Rest(State {
+            is_unreached: !desired.is_guess,
+            ..State::new(id, Action::Wait, reason)
+        }));
     }
     progress
 }

@@ -15,7 +15,7 @@ const MESSAGE_BYTES: usize = 4096;
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Condition {
     kind: String,
-    holds: bool,
+    status: &'static str,
     reason: String,
     message: String,
 }
@@ -26,9 +26,17 @@ impl Condition {
     pub fn new(kind: &str, holds: bool, reason: &str, message: impl AsRef<str>) -> Self {
         Self {
             kind: kind.to_owned(),
-            holds,
+            status: if holds { "True" } else { "False" },
             reason: reason.to_owned(),
             message: shorten(message.as_ref(), MESSAGE_BYTES).into_owned(),
+        }
+    }
+
+    /// A condition of this type that is neither true nor false, as for something that cannot be reached.
+    pub fn unknown(kind: &str, reason: &str, message: impl AsRef<str>) -> Self {
+        Self {
+            status: "Unknown",
+            ..Self::new(kind, false, reason, message)
         }
     }
 
@@ -54,7 +62,7 @@ impl Condition {
 
     /// The entry that replaces `old`.
     pub(crate) fn after(&self, old: Option<&Value>, generation: Option<i64>, now: &str) -> Value {
-        let status = if self.holds { "True" } else { "False" };
+        let status = self.status;
         let since = match old.filter(|old| old["status"] == status) {
             Some(old) => old["lastTransitionTime"].clone(),
             None => now.into(),

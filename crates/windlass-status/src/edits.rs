@@ -72,20 +72,43 @@ impl Status {
     /// `conditions` and `observedGeneration` to [`set_condition`](Self::set_condition).
     pub fn set_fields(&self, fields: impl Serialize) {
         let skipped = skipped_by(&fields);
-        let fields = serde_json::to_value(fields).and_then(serde_json::from_value::<Map<_, _>>);
-        let mut edits = self.0.lock();
-        let mut fields = match fields {
+        let mut fields = match fields_of(&fields) {
             Ok(fields) => fields,
-            Err(error) => return edits.push(Edit::Unwritable(format!("status: {error}"))),
+            Err(unwritable) => return self.0.lock().push(unwritable),
         };
         match skipped {
             Skipped::Named(names) => {
                 fields.extend(names.iter().map(|it| (it.to_string(), Value::Null)))
             }
-            Skipped::Unnamed => edits.push(Edit::UnnamedSkips),
+            Skipped::Unnamed => self.0.lock().push(Edit::UnnamedSkips),
         }
+        self.set_all(fields);
+    }
+
+    /// Changes the status as its own type, starting from the object's `stored` one. Only the fields
+    /// that `change` touches are set or removed, so other writers' stay.
+    pub fn edit<S: Clone + Default + Serialize>(
+        &self,
+        stored: Option<&S>,
+        change: impl FnOnce(&mut S),
+    ) {
+        let mut edited = stored.cloned().unwrap_or_default();
+        change(&mut edited);
+        let (before, mut after) = match (stored.map(fields_of).transpose(), fields_of(&edited)) {
+            (Ok(before), Ok(after)) => (before.unwrap_or_default(), after),
+            (Err(unwritable), _) | (_, Err(unwritable)) => return self.0.lock().push(unwritable),
+        };
+        for (name, old) in before {
+            if *after.entry(&name).or_insert(Value::Null) == old {
+                after.remove(&name);
+            }
+        }
+        self.set_all(after);
+    }
+
+    fn set_all(&self, mut fields: Map<String, Value>) {
         fields.retain(|name, _| !STANDARD_FIELDS.contains(&name.as_str()));
-        edits.extend(fields.into_iter().map(|(name, it)| Edit::Field(name, it)));
+        (self.0.lock()).extend(fields.into_iter().map(|(name, it)| Edit::Field(name, it)));
     }
 
     /// Sets or removes the conditions `Paused` and `Stalled`.
@@ -142,6 +165,11 @@ impl Status {
         });
         unwritable.map_or(Ok(Edits(edits)), Err)
     }
+}
+
+fn fields_of(status: &impl Serialize) -> Result<Map<String, Value>, Edit> {
+    let fields = serde_json::to_value(status).and_then(serde_json::from_value);
+    fields.map_err(|error| Edit::Unwritable(format!("status: {error}")))
 }
 
 impl Edits {
@@ -335,6 +363,43 @@ mod tests {
         assert!(status.edits().unwrap().possibly_skipped(&stored).is_empty());
         status.set_fields(Shown::default());
         assert_eq!(status.edits().unwrap().possibly_skipped(&stored), ["url"]);
+    }
+
+    #[test]
+    fn a_typed_edit_touches_only_what_it_changes() {
+        #[derive(Clone, Default, Serialize)]
+        struct Shown {
+            #[serde(skip_serializing_if = "Option::is_none")]
+            url: Option<&'static str>,
+            count: u32,
+            theirs: u32,
+        }
+        let read = Shown {
+            url: Some("old"),
+            count: 1,
+            theirs: 1,
+        };
+        let status = after(
+            &json!({"url": "old", "count": 1, "theirs": 2}),
+            "1",
+            |status| {
+                status.edit(Some(&read), |it| it.url = None);
+                status.edit(Some(&read), |it| it.count += 1);
+            },
+        );
+        assert_eq!(status, json!({"count": 2, "theirs": 2}));
+    }
+
+    #[test]
+    fn a_condition_that_turns_unknown_has_flipped() {
+        let known = after(&Value::Null, "1", |s| {
+            s.set_condition(Condition::new("Synced", false, "A", ""))
+        });
+        let unknown = after(&known, "2", |s| {
+            s.set_condition(Condition::unknown("Synced", "B", ""))
+        });
+        assert_eq!(unknown["conditions"][0]["status"], "Unknown");
+        assert_eq!(unknown["conditions"][0]["lastTransitionTime"], "2");
     }
 
     #[test]

@@ -5,11 +5,13 @@ pub use std::sync::Arc;
 pub use async_trait::async_trait;
 pub use clap::Parser as _;
 pub use tokio_util::sync::CancellationToken;
-pub use windlass_actuation::{Condition, Drift, Policy, Severity, StandardStatus};
+pub use windlass_actuation::{
+    Child, Condition, Drift, Policy, Readiness, Severity, StandardStatus,
+};
 pub use windlass_cache::{Delete, Detail, Object, Query, View, Write};
 pub use windlass_controller::{Context, Error, Outcome, Reconciler, Source};
 pub use windlass_handler::{Handler, Predicate};
-pub use windlass_object::Key;
+pub use windlass_object::{Key, Selector};
 pub use windlass_strategy::FieldError;
 
 pub use crate::{Election, Flags, Manager, ResourceRules};

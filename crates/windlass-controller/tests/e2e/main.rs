@@ -5,6 +5,7 @@
 mod actuation;
 mod outcomes;
 mod puppet;
+mod reads;
 mod rig;
 mod sources;
 mod start;

@@ -4,9 +4,11 @@
 #![cfg(test)]
 
 mod convergence;
+mod database;
 mod node_agent;
 mod notes;
 mod on_kube_runtime;
+mod reflector;
 mod smallest;
 mod tour;
 mod workers;

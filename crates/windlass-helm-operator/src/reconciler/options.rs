@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
+use windlass::actuation::Gate;
 use windlass::object::Meta;
 use windlass_helm::Operation;
 
@@ -43,7 +44,7 @@ impl Options {
             wait_for_uninstall: switch(names::UNINSTALL_WAIT, false),
             adopt_release: switch(names::ADOPT_RELEASE, false),
             track_readiness: switch(names::TRACK_READINESS, watch.track_readiness),
-            has_interval: annotations.get(names::RECONCILE_INTERVAL).is_some(),
+            has_interval: Gate::default().has_interval(meta),
             upgrade_request: annotations.get(names::UPGRADE_REQUEST).map(Into::into),
             ignored,
             period: period.map_or(Ok(watch.reconcile_period), duration::parse),

@@ -181,3 +181,36 @@ fn a_retired_object_needs_the_same_evidence_or_the_reconcilers_word() {
     toy.settle(&desired);
     assert_eq!(toy.writes, ["relink kept", "prune ours", "prune vouched"]);
 }
+
+#[test]
+fn a_list_that_fails_may_hide_the_witness_of_an_orphan_deletion() {
+    let mut toy = Toy::with([map("near"), namespace("far")]);
+    toy.unlistable = "ConfigMap";
+    toy.delete_owner(Orphan);
+    assert!(toy.lost.is_empty());
+}
+
+#[test]
+fn a_stateful_set_that_deletes_its_claims_is_not_left_to_the_collector() {
+    let set = object("apps/v1", "StatefulSet", Some(HOME), "db");
+    let set = with(
+        set,
+        "persistentVolumeClaimRetentionPolicy",
+        json!({"whenDeleted": "Delete"}),
+    );
+    for is_kept in [true, false] {
+        let mut toy = Toy::with([set.clone()]);
+        let mut data = claim(HOME, "data-db-0");
+        data["metadata"]["ownerReferences"] = json!([{"uid": toy.uid(&set)}]);
+        toy.create(if is_kept { kept(data) } else { data });
+        toy.delete_owner(Foreground);
+        assert_eq!(toy.objects.len(), if is_kept { 2 } else { 0 });
+    }
+}
+
+#[test]
+fn many_namespaces_are_pruned_in_batches() {
+    let mut toy = Toy::with((0..70).map(|it| namespace(&format!("far-{it}"))));
+    toy.apply([]);
+    assert!(toy.objects.is_empty());
+}

@@ -132,3 +132,61 @@ fn what_is_made_once_and_may_not_be_deleted_is_applied_in_place() {
         assert_eq!(toy.writes, ["apply far", "record"]);
     }
 }
+
+#[test]
+fn a_fixed_child_is_created_when_it_is_missing_and_never_changed() {
+    let fixed = |toy: &Toy, password: &str| {
+        toy.set(
+            [Wish {
+                is_fixed: true,
+                ..wish(with(map("login"), "password", password), 0)
+            }],
+            Goal::Whole,
+        )
+    };
+    let mut toy = Toy::with([with(map("login"), "password", "first")]);
+    toy.settle(&fixed(&toy, "second"));
+    assert_eq!(toy.writes, [""; 0]);
+    toy.delete(&map("login"), Background);
+    toy.settle(&fixed(&toy, "third"));
+    toy.restore();
+    toy.settle(&fixed(&toy, "fourth"));
+    assert_eq!(
+        toy.get(&map("login")).unwrap().value()["spec"]["password"],
+        "third"
+    );
+}
+
+#[test]
+fn any_change_runs_a_failed_job_of_a_stage_again() {
+    let mut toy = Toy::new();
+    toy.settle(&staged(&toy, [map("settings"), job("check")]));
+    end(&mut toy, "check", "Failed");
+    toy.settle(&staged(
+        &toy,
+        [map("settings"), with(job("check"), "backoffLimit", 9)],
+    ));
+    assert_eq!(toy.writes, ["recreate check", "create check"]);
+}
+
+#[test]
+fn a_job_that_copies_its_owners_annotations_is_not_changed_by_its_own_record() {
+    let copying = |toy: &Toy| {
+        let mut annotations = toy.owner["metadata"]["annotations"].clone();
+        annotations["team"] = "shop".into();
+        with(
+            expiring("once"),
+            "fixed",
+            json!({"metadata": {"annotations": annotations}}),
+        )
+    };
+    let mut toy = Toy::new();
+    toy.apply([copying(&toy)]);
+    end(&mut toy, "once", "Complete");
+    toy.apply([copying(&toy)]);
+    assert_eq!(
+        toy.apply([copying(&toy)])[0].readiness,
+        Some(Readiness::Ready)
+    );
+    assert_eq!(toy.writes, [""; 0]);
+}

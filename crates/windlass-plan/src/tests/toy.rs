@@ -48,6 +48,8 @@ pub(super) struct Toy {
     /// Whether the server's owner is no longer the one that the sets are made from.
     pub(super) is_stale: bool,
     pub(super) hold: Option<Hold>,
+    /// A kind whose lists fail.
+    pub(super) unlistable: &'static str,
     pub(super) now: Duration,
     /// Each command, in a word and a name.
     pub(super) writes: Vec<String>,
@@ -74,6 +76,7 @@ impl Toy {
             objects: BTreeMap::new(),
             is_stale: false,
             hold: None,
+            unlistable: "",
             now: Duration::ZERO,
             writes: Vec::new(),
             lost: Vec::new(),
@@ -263,7 +266,8 @@ impl Toy {
                         && observed.claimant().uids().any(|uid| Some(uid) == label)
                 };
                 let found = self.objects.values().filter(is_listed).cloned().collect();
-                return observed.list(place, Ok(found), is_live);
+                let found = Some(found).filter(|_| place.kind.kind() != self.unlistable);
+                return observed.list(place, found.ok_or("the list failed".into()), is_live);
             }
             Question::Find(id) => {
                 return observed.find(&id, self.objects.get(&(&id).into()).cloned());
@@ -290,6 +294,7 @@ impl Toy {
                 let contents = Contents {
                     defined: defined_kind(&live.value()),
                     kept,
+                    is_unseen: false,
                     owns_claims: !inside.is_empty(),
                 };
                 (live.id(), Answer::Contents(contents))

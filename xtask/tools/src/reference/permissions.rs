@@ -19,7 +19,7 @@ pub(crate) struct Example {
     )],
 }
 
-pub(crate) const EXAMPLES: [Example; 4] = [
+pub(crate) const EXAMPLES: [Example; 6] = [
     Example {
         name: "smallest",
         plural: "pages",
@@ -62,6 +62,21 @@ pub(crate) const EXAMPLES: [Example; 4] = [
             ("apps", &["deployments"], OWN),
             ("scheduling.k8s.io", &["priorityclasses"], OWN),
         ],
+    },
+    Example {
+        name: "database",
+        plural: "databases",
+        needs: &[
+            ("", &["secrets", "services"], OWN),
+            ("apps", &["statefulsets"], OWN),
+            ("batch", &["jobs"], OWN),
+            ("", &["persistentvolumeclaims", "pods"], &["list"]),
+        ],
+    },
+    Example {
+        name: "reflector",
+        plural: "reflections",
+        needs: &[("", &["secrets"], OWN)],
     },
 ];
 

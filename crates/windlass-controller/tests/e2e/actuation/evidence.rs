@@ -206,3 +206,18 @@ async fn a_backup_is_restored_and_resumes() {
     world.until_gone(&role).await;
     world.until_gone("configmaps/data").await;
 }
+
+#[tokio::test]
+async fn abandon_holds_though_the_set_cannot_be_applied() {
+    let world = World::with([plain("data")]).await;
+    world
+        .declare(json!({"children": [plain("twin"), plain("twin")]}))
+        .await;
+    world.condition("Ready", "UpdateFailed").await;
+    world
+        .annotate("windlass.dev/deletion-policy", "abandon")
+        .await;
+    world
+        .until("configmaps/data", REFERENCES, Value::Null)
+        .await;
+}
