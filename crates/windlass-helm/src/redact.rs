@@ -15,7 +15,7 @@ const SHORTEST_EMBEDDED: usize = 8;
 const LONGEST_LITERAL: usize = 120;
 const LONGEST_MESSAGE: usize = 2000;
 /// Bounds the work of masking. What is cut from a longer message is not shown.
-const LONGEST_INPUT: usize = 1 << 20;
+const LONGEST_INPUT: usize = 64 << 10;
 
 /// Words of the messages themselves. Masking one would garble the message, and give the value away.
 const COMMON_WORDS: [&str; 16] = [
@@ -85,6 +85,9 @@ impl Redactor {
         }
         // A template's error has its place first and its cause last.
         let head = text.floor_char_boundary(LONGEST_MESSAGE / 2);
+        if message.len() > LONGEST_INPUT {
+            return format!("{} …", &text[..head]);
+        }
         let tail = text.ceil_char_boundary(text.len() - LONGEST_MESSAGE / 2);
         format!("{} … {}", &text[..head], &text[tail..])
     }
@@ -134,8 +137,8 @@ impl Redactor {
     /// Looks between any two neighbouring quotes, since an apostrophe would upset a pairing.
     fn mask_quoted(&self, text: &str, quote: char) -> String {
         let mut parts: Vec<_> = text.split(quote).collect();
-        let inner = 1..parts.len().saturating_sub(1).max(1);
-        for part in &mut parts[inner] {
+        // The last part counts too: the message may have been cut inside a quotation.
+        for part in parts.iter_mut().skip(1) {
             // Go's YAML reader shortens what it quotes, and an escaped quote leaves its backslash.
             let core = part.trim_end_matches("...").trim_end_matches('\\');
             let reveals = |secret: &str| match core.len() {
@@ -265,6 +268,15 @@ mod tests {
         ] {
             assert_eq!(clean(value, message), expected);
         }
+    }
+
+    #[test]
+    fn a_value_that_is_longer_than_any_message_does_not_show_its_start() {
+        let value = "canary".repeat(LONGEST_INPUT);
+        assert_eq!(
+            clean(json!(value), &format!("at '/field': '{value}' is long")),
+            "at '/field': '****"
+        );
     }
 
     #[test]

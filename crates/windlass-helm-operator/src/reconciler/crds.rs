@@ -8,7 +8,7 @@ use tokio::time::{sleep, timeout};
 use windlass::{
     cache::Write,
     manifest,
-    object::{GroupKind, ObjectId, Scope},
+    object::{GroupKind, Gvk, ObjectId, Scope},
     ownership::Dependent,
 };
 use windlass_helm::Inputs;
@@ -20,9 +20,11 @@ const PATIENCE: Duration = Duration::from_secs(60);
 const POLL: Duration = Duration::from_millis(200);
 
 pub(super) fn is_definition(object: &Value) -> bool {
-    manifest::gvk(object).is_ok_and(|gvk| {
-        (gvk.group(), gvk.kind()) == ("apiextensions.k8s.io", "CustomResourceDefinition")
-    })
+    manifest::gvk(object).is_ok_and(|gvk| is_definition_kind(&gvk))
+}
+
+pub(super) fn is_definition_kind(gvk: &Gvk) -> bool {
+    (gvk.group(), gvk.kind()) == ("apiextensions.k8s.io", "CustomResourceDefinition")
 }
 
 /// The kind that `object` defines, if it is a definition.

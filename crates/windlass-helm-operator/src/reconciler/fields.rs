@@ -2,10 +2,14 @@
 
 use anyhow::Result;
 use serde_json::{Value, json};
-use windlass::{cache::Write, object::ObjectId, ownership::marks};
+use windlass::{
+    cache::Write,
+    object::ObjectId,
+    ownership::{KEEP_ANNOTATION, marks},
+};
 use windlass_helm::Release;
 
-use super::{objects::Members, resource::Resource};
+use super::{crds, objects::Members, resource::Resource};
 use crate::names::FIELD_MANAGER;
 
 /// operator-sdk writes under its program's name.
@@ -18,11 +22,21 @@ pub(super) async fn take_from_client_side(
     resource: &Resource<'_>,
     release: &Release,
 ) -> Result<()> {
-    for id in &Members::of(resource, release).await?.ids {
-        patch_metadata(resource, id, |live| {
-            Some(json!({"managedFields": from_client_side(live)?}))
-        })
-        .await?;
+    let members = Members::of(resource, release).await?;
+    for id in &members.ids {
+        // A definition is kept by default, and that must not wait for a repair that may be off.
+        let is_kept = crds::is_definition_kind(id.gvk()) && !members.removable.contains(id);
+        let patch = |live: &Value| {
+            let mut metadata = Value::Null;
+            if let Some(entries) = from_client_side(live) {
+                metadata["managedFields"] = entries.into();
+            }
+            if is_kept && live["metadata"]["annotations"][KEEP_ANNOTATION].is_null() {
+                metadata["annotations"][KEEP_ANNOTATION] = "keep".into();
+            }
+            Some(metadata).filter(Value::is_object)
+        };
+        patch_metadata(resource, id, patch).await?;
     }
     Ok(())
 }

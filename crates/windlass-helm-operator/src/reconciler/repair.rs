@@ -92,7 +92,14 @@ pub(super) async fn repair(resource: &Resource<'_>, store: &mut Store<'_>) -> Re
         memory.keep_manifest(key, Arc::clone(&manifest));
     }
     match applied {
-        Ok(plan) if resource.options.track_readiness => Ok(plan.readiness()),
+        // A workload's conditions can quote its spec.
+        Ok(plan) if resource.options.track_readiness => Ok(match plan.readiness() {
+            Readiness::Waiting(what) => {
+                Readiness::Waiting(members.redactor(resource)?.clean(&what))
+            }
+            Readiness::Failed(what) => Readiness::Failed(members.redactor(resource)?.clean(&what)),
+            ready => ready,
+        }),
         Ok(_) => Ok(Readiness::Ready),
         Err(error) => Err(anyhow!(
             members

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Result, anyhow};
 use windlass::{
-    actuation::{self, Action, Child, Children, Plan, Readiness},
+    actuation::{self, Action, Child, Children, Plan, Readiness, Severity},
     object::{Meta, ObjectId},
     ownership::marks,
 };
@@ -15,7 +15,7 @@ use super::{
     objects::{self, Members, is_hook, prepare},
     rehearse::{describe, rehearse},
     resource::Resource,
-    status::Halt,
+    status::{self, Halt},
     store::Store,
     uninstall,
 };
@@ -92,14 +92,24 @@ pub(super) async fn carry_out(
             (Standing::Failed(cause), _) => (say(&cause)?, false),
             (Standing::Done, _) => continue,
         };
-        let mut retry = progress.after_failure(&steps, is_timeout);
-        let mut state = State::Failed;
-        if operation == Operation::Uninstall {
-            state = State::Uninstalling;
-            if progress.is_past_objects(&steps) || matches!(step, Step::Objects) {
-                retry = retry.skip_to_objects(&steps);
+        let retry = progress.after_failure(&steps, is_timeout);
+        let (state, retry) = match (operation, step) {
+            // As with Helm, once the objects are gone nothing holds the release.
+            (Operation::Uninstall, _) if progress.is_past_objects(&steps) => {
+                let reason = status::error_reason(operation);
+                resource
+                    .cx
+                    .subject()
+                    .event(Severity::Warning, reason, cause)
+                    .await;
+                return Ok(Ending::Done);
             }
-        }
+            (Operation::Uninstall, Step::Objects) => {
+                (State::Uninstalling, retry.skip_to_objects(&steps))
+            }
+            (Operation::Uninstall, _) => (State::Uninstalling, retry),
+            _ => (State::Failed, retry),
+        };
         store.set_state(&record, state, &cause, Some(retry)).await?;
         // A Job that has timed out may still be at work, and needs the hooks before it.
         if !is_timeout

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use windlass_testenv::{Convergence, Run, State};
 
 use crate::{
-    objects::{condition, object},
+    objects::{annotated, condition, config_map, object},
     world::{GROUP, World},
 };
 
@@ -21,8 +21,11 @@ fn operator(world: &Rc<World>, flags: &'static [&str]) -> Convergence {
     };
     Convergence::of_program(command)
         .rewrite(forget_revisions)
-        .mask("/status/deployedRelease/digest")
         .mask("/status/deployedRelease/revision")
+        // These digests cover the run's namespace.
+        .mask("/status/deployedRelease/digest")
+        .mask("/metadata/labels/windlass.dev~1digest")
+        .mask("/metadata/labels/windlass.dev~1identity")
         .invariant(
             "nothing is installed without the finalizer",
             |state, change| {
@@ -43,17 +46,13 @@ fn operator(world: &Rc<World>, flags: &'static [&str]) -> Convergence {
         .parallel(3)
 }
 
-/// An interrupted operation rightly leaves one more revision. What must agree is that exactly one
-/// is deployed, and none is pending.
+/// A step that overtakes an unfinished operation rightly leaves other revisions. What must agree is
+/// that exactly one is deployed, and none is pending.
 fn forget_revisions(object: &mut Value) {
     if object["type"] == "helm.sh/release.v1" {
-        let metadata = &object["metadata"];
-        *object = match metadata["labels"]["status"].as_str() {
+        *object = match object["metadata"]["labels"]["status"].as_str() {
             Some("failed" | "superseded") => Value::Null,
-            status => json!({
-                "kind": "Revision",
-                "metadata": {"name": status, "ownerReferences": metadata["ownerReferences"]},
-            }),
+            status => json!({"kind": "Revision", "metadata": {"name": status}}),
         };
     } else if let Some(Value::Array(conditions)) = object.pointer_mut("/status/conditions") {
         for condition in conditions {
@@ -69,7 +68,8 @@ fn app(state: &State) -> &Value {
     state.get("App", "web")
 }
 
-/// Sets values that differ in a Deployment, a ConfigMap and the name of a ClusterRole.
+/// Sets values that differ in a Deployment, a ConfigMap and the name of a ClusterRole. One hook
+/// is discarded after each run, and one is replaced by the next.
 fn deploying(check: Convergence, name: &'static str, replicas: i32) -> Convergence {
     let apply = move |run: Run| async move {
         let role = format!("{}-{name}", run.namespace());
@@ -79,7 +79,19 @@ fn deploying(check: Convergence, name: &'static str, replicas: i32) -> Convergen
             &role,
             json!({}),
         );
-        let spec = json!({"replicas": replicas, "data": {"step": name}, "objects": [role]});
+        let before = annotated(
+            config_map("before"),
+            "helm.sh/hook",
+            "pre-install,pre-upgrade,pre-delete",
+        );
+        let before = annotated(before, "helm.sh/hook-delete-policy", "hook-succeeded");
+        let after = annotated(
+            config_map("after"),
+            "helm.sh/hook",
+            "post-install,post-upgrade",
+        );
+        let spec =
+            json!({"replicas": replicas, "data": {"step": name}, "objects": [role, before, after]});
         let fields = json!({"metadata": {"namespace": run.namespace()}, "spec": spec});
         run.apply(&object(&format!("{GROUP}/v1"), "App", "web", fields))
             .await

@@ -129,3 +129,27 @@ async fn a_crd_that_the_first_upgrade_of_an_adopted_release_drops_stays() {
     let metadata = &world.at(&path).await["metadata"];
     assert!(metadata.is_object() && metadata["deletionTimestamp"].is_null());
 }
+
+#[tokio::test]
+async fn a_crd_of_a_release_that_is_taken_as_it_stands_stays_with_repairs_off() {
+    let world = World::new().await;
+    let (definition, path, _) = widgets(&world, &["size"]);
+    let spec = json!({"objects": [definition]});
+    world.write("values.json", spec.to_string());
+    world
+        .helm(&["install", "web", "chart", "--values=values.json"])
+        .await;
+    let _operator = world.start(&[]).await;
+    let annotations =
+        json!({"windlass.dev/adopt-release": "true", "windlass.dev/drift-policy": "off"});
+    world
+        .apply(
+            "web",
+            json!({"metadata": {"annotations": annotations}, "spec": spec}),
+        )
+        .await;
+    assert_eq!(revision(&world.ready("web").await), 1);
+    world.remove("web").await;
+    let metadata = &world.at(&path).await["metadata"];
+    assert!(metadata.is_object() && metadata["deletionTimestamp"].is_null());
+}

@@ -314,7 +314,11 @@ async fn a_resource_can_be_deleted_if_it_is_nested_too_deep_or_has_left_the_sele
         world.ready(name).await;
     }
     world
-        .patch("apps", "left", json!({"metadata": {"labels": null}}))
+        .patch(
+            "apps",
+            "left",
+            json!({"metadata": {"labels": {"ours": null}}}),
+        )
         .await;
     world.remove("left").await;
 
@@ -365,4 +369,31 @@ async fn after_a_chart_is_renamed_a_resource_can_be_deleted_or_moved_on() {
     );
     world.remove("other").await;
     assert_eq!(world.get("deployments", "other").await, Value::Null);
+}
+
+#[tokio::test]
+async fn a_failed_pre_delete_hook_runs_again_and_a_failed_post_delete_hook_holds_nothing() {
+    let world = World::new().await;
+    let _operator = world.start(&[]).await;
+    world
+        .deploy(json!({"objects": [hook("before", "pre-delete"), refused_hook("post-delete")]}))
+        .await;
+    world.delete("apps", "web").await;
+    let path = world.path("jobs", "before");
+    let failed = world.exists(&path).await;
+    world.finish("before", JobOutcome::Failed).await;
+    world.reason("web", "ReleaseFailed", "UninstallError").await;
+    assert!(world.get("deployments", "web").await.is_object());
+    world
+        .until(&path, |job| job.is_object() && uid(job) != uid(&failed))
+        .await;
+    world.finish("before", JobOutcome::Complete).await;
+    world.gone(&world.path("apps", "web")).await;
+    assert!(
+        world
+            .events("UninstallError")
+            .await
+            .concat()
+            .contains("post-delete hook")
+    );
 }

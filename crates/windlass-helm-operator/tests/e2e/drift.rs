@@ -1,7 +1,7 @@
 //! What is repaired, what is left alone, and by whom.
 
 use serde_json::{Value, json};
-use windlass_testenv::Match;
+use windlass_testenv::{JobOutcome, Match};
 
 use crate::{
     objects::*,
@@ -233,4 +233,28 @@ async fn ready_can_follow_the_workloads() {
         .await
         .unwrap();
     world.ready("web").await;
+}
+
+#[tokio::test]
+async fn an_expired_job_is_not_made_again_nor_is_a_missing_object_that_is_only_reported() {
+    let world = World::new().await;
+    let operator = world.start(&[]).await;
+    let mut job = hook("once", "");
+    job["metadata"]["annotations"].take();
+    job["spec"]["ttlSecondsAfterFinished"] = 0.into();
+    world.deploy(json!({"objects": [job]})).await;
+    world.finish("once", JobOutcome::Complete).await;
+    world.delete("jobs", "once").await;
+    world.gone(&world.path("jobs", "once")).await;
+    world.poke(&operator, "web").await;
+
+    world
+        .annotate("web", "windlass.dev/drift-policy", "report")
+        .await;
+    world.poke(&operator, "web").await;
+    world.delete("deployments", "web").await;
+    let is_reported = |app: &Value| message(app, "Drifted").contains("Deployment");
+    world.until(&world.path("apps", "web"), is_reported).await;
+    assert_eq!(world.get("deployments", "web").await, Value::Null);
+    assert_eq!(world.get("jobs", "once").await, Value::Null);
 }

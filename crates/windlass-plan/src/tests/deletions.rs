@@ -214,3 +214,13 @@ fn many_namespaces_are_pruned_in_batches() {
     toy.apply([]);
     assert!(toy.objects.is_empty());
 }
+
+#[test]
+fn a_child_that_is_left_by_its_metadata_is_neither_pruned_nor_retired() {
+    let mut toy = Toy::with([map("left-a"), map("left-b"), map("other")]);
+    let mut desired = toy.whole([]);
+    desired.rules.leaves = Some(Box::new(|it| it.key().name().starts_with("left")));
+    desired.retire(id(&map("left-b")));
+    toy.settle(&desired);
+    assert_eq!(toy.writes, ["prune other"]);
+}
