@@ -1,11 +1,19 @@
-//! One key that writes to thousands of namespaces, each with a watch of its own.
+//! A scripted server and a paused clock, for long waits and for thousands of namespaces.
 
-use std::convert::Infallible;
+use std::{
+    convert::Infallible,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::SeqCst},
+    },
+    time::Duration,
+};
 
 use http::{Method, Request, Response};
 use kube::{Client, client::Body};
 use serde_json::{Value, json};
-use windlass_object::{Gvk, Key};
+use tokio::time::{sleep, timeout};
+use windlass_object::{Gvk, Key, ObjectId};
 
 use crate::{Cache, Ledger, Query, Write};
 
@@ -68,4 +76,53 @@ async fn a_write_or_a_read_concerns_only_the_watch_of_its_namespace() {
     }
     assert!(["a", "n1x", "z"].iter().all(|name| !all.covers(Some(name))));
     assert_eq!(cache.unsynced_reads(), 0);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_write_that_no_watch_shows_is_waited_for_however_long_that_takes() {
+    const HOUR: Duration = Duration::from_secs(3600);
+    let lists_fail = Arc::new(AtomicBool::new(false));
+    let is_down = Arc::clone(&lists_fail);
+    let server = tower::service_fn(move |request: Request<Body>| {
+        let is_list = request
+            .uri()
+            .query()
+            .is_some_and(|it| it.contains("limit="));
+        let fails = is_list && is_down.load(SeqCst);
+        async move {
+            let reply = |code, body: Value| {
+                Ok(Response::builder()
+                    .status(code)
+                    .body(body.to_string().into_bytes().into())
+                    .unwrap())
+            };
+            match *request.method() {
+                Method::PATCH => reply(
+                    200,
+                    json!({"metadata": {"namespace": "n", "name": "a", "resourceVersion": "2"}}),
+                ),
+                _ if fails => reply(500, json!({})),
+                _ => answer(request).await,
+            }
+        }
+    });
+    let cache = Cache::new(Client::new(server, "default"));
+    let kind = Gvk::new("", "v1", "ConfigMap");
+    let _view = cache.watch(Query::new(kind.clone()).namespaces(["n"]));
+    cache.listed().await;
+    lists_fail.store(true, SeqCst);
+    let (ledger, key) = (Ledger::new(&cache), Key::namespaced("n", "a"));
+    let patch = Write::merge_patch(ObjectId::new(kind, key.clone()), json!({}));
+    ledger
+        .writer(key.clone(), "test")
+        .write(patch)
+        .await
+        .unwrap();
+
+    // Long enough for the ledger to forget a key whose writes are shown.
+    sleep(HOUR).await;
+    assert!(timeout(HOUR, ledger.settle(&key)).await.is_err());
+    // The list still has the older version, as after a restore. It is the truth all the same.
+    lists_fail.store(false, SeqCst);
+    timeout(HOUR, ledger.settle(&key)).await.unwrap();
 }
