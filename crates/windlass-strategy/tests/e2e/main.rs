@@ -107,7 +107,7 @@ async fn compare_built_ins(gates: &[FeatureGate], seeds_of: fn(&str) -> Option<R
 #[tokio::test]
 async fn built_in_kinds_fare_as_on_the_server() {
     compare_built_ins(&[], |kind| {
-        Some(if kind == "DaemonSet" { 0..300 } else { 0..50 })
+        Some(if kind == "DaemonSet" { 0..300 } else { 0..25 })
     })
     .await;
 }

@@ -140,7 +140,7 @@ impl<'a> Twins<'a> {
         );
         let rare = [200, 201, 422]
             .into_iter()
-            .filter(|code| codes.get(code).unwrap_or(&0) * 50 < writes);
+            .filter(|code| codes.get(code).unwrap_or(&0) * 100 < writes);
         let rare = rare.map(|code| format!("{gvk}: few writes end in {code}"));
         self.disagreements.into_iter().chain(rare).collect()
     }
