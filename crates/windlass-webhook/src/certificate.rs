@@ -1,6 +1,7 @@
-//! The serving certificate, kept in step with its files.
+//! The serving certificate, kept in step with its files or set from memory.
 
 use std::error::Error as _;
+use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -8,12 +9,61 @@ use rustls::ServerConfig;
 use rustls::crypto::CryptoProvider;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
-use tokio::sync::Mutex;
+use tokio::sync::{Mutex, watch};
 use tokio_rustls::TlsAcceptor;
 
 use crate::Error;
 
-pub(crate) struct Certificate {
+/// The certificate that a server shows. Clones share it.
+#[derive(Clone)]
+pub struct Identity(watch::Sender<TlsAcceptor>);
+
+impl Identity {
+    pub(crate) fn new(config: ServerConfig) -> Self {
+        Self(watch::Sender::new(Arc::new(config).into()))
+    }
+
+    /// Shows the certificate of `other` from the next connection on. Open ones stay open.
+    pub fn replace(&self, other: &Self) {
+        let acceptor = other.0.borrow().clone();
+        self.0.send_replace(acceptor);
+    }
+}
+
+impl fmt::Debug for Identity {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Identity").finish_non_exhaustive()
+    }
+}
+
+#[derive(Debug)]
+pub(crate) enum Source {
+    Files(Files),
+    Memory(Identity),
+}
+
+pub(crate) enum Certificate {
+    Mounted(Mounted),
+    Memory(Identity),
+}
+
+impl Certificate {
+    pub(crate) async fn load(source: Source) -> Result<Self, Error> {
+        match source {
+            Source::Files(files) => Mounted::load(files).await.map(Self::Mounted),
+            Source::Memory(identity) => Ok(Self::Memory(identity)),
+        }
+    }
+
+    pub(crate) async fn acceptor(&self) -> TlsAcceptor {
+        match self {
+            Self::Mounted(mounted) => mounted.acceptor().await,
+            Self::Memory(identity) => identity.0.borrow().clone(),
+        }
+    }
+}
+
+pub(crate) struct Mounted {
     files: Files,
     loaded: Mutex<Loaded>,
 }
@@ -30,8 +80,8 @@ struct Loaded {
     acceptor: TlsAcceptor,
 }
 
-impl Certificate {
-    pub(crate) async fn load(files: Files) -> Result<Self, Error> {
+impl Mounted {
+    async fn load(files: Files) -> Result<Self, Error> {
         let contents = files.read().await?;
         let acceptor = files.parse(&contents)?;
         let loaded = Mutex::new(Loaded { contents, acceptor });
@@ -40,7 +90,7 @@ impl Certificate {
 
     /// Reads the files again. The API server keeps its connections, so this is rare, and unlike a
     /// file watcher it cannot miss the kubelet's swap of symbolic links.
-    pub(crate) async fn acceptor(&self) -> TlsAcceptor {
+    async fn acceptor(&self) -> TlsAcceptor {
         let mut loaded = self.loaded.lock().await;
         if let Err(error) = self.reload(&mut loaded).await {
             let cause = error.source().map(tracing::field::display);
@@ -79,16 +129,23 @@ impl Files {
         // The parser's own error may quote a line of the key.
         let key = PrivateKeyDer::from_pem_slice(without_bom(key))
             .map_err(|_| unreadable(&self.key, "it holds no unencrypted PEM private key"))?;
-        let config = ServerConfig::builder_with_provider(provider())
-            .with_safe_default_protocol_versions()
-            .and_then(|builder| builder.with_no_client_auth().with_single_cert(chain, key))
-            .map_err(|error| Error::Key {
-                certificate: self.certificate.clone(),
-                key: self.key.clone(),
-                source: error.into(),
-            })?;
+        let config = server_config(chain, key).map_err(|error| Error::Key {
+            certificate: self.certificate.clone(),
+            key: self.key.clone(),
+            source: error.into(),
+        })?;
         Ok(Arc::new(config).into())
     }
+}
+
+pub(crate) fn server_config(
+    chain: Vec<CertificateDer<'static>>,
+    key: PrivateKeyDer<'static>,
+) -> Result<ServerConfig, rustls::Error> {
+    ServerConfig::builder_with_provider(provider())
+        .with_safe_default_protocol_versions()?
+        .with_no_client_auth()
+        .with_single_cert(chain, key)
 }
 
 /// The provider that the application installed, such as a post-quantum one, or else *ring*.

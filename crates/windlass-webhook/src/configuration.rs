@@ -4,11 +4,13 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 use windlass_object::Scope;
 
-use crate::hook::{Hook, Phase};
+use crate::review::Phase;
+use crate::{Conversion, Hook};
 
-/// Makes a `MutatingWebhookConfiguration` and a `ValidatingWebhookConfiguration`.
+/// Makes a `MutatingWebhookConfiguration`, a `ValidatingWebhookConfiguration` and a definition's
+/// `spec.conversion`.
 ///
-/// Both fail closed: while no server answers, writes to the hooks' resources are refused.
+/// Hooks fail closed by default: while no server answers, writes to their resources are refused.
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Configuration {
@@ -62,39 +64,80 @@ impl Configuration {
                 "apiVersion": "admissionregistration.k8s.io/v1",
                 "kind": kind,
                 "metadata": {"name": self.name},
-                "webhooks": Value::from_iter(hooks.iter().map(|hook| self.webhook(hook, phase))),
+                "webhooks": Value::from_iter(hooks.iter().filter_map(|hook| self.webhook(hook, phase))),
             })
         })
         .into()
     }
 
-    fn webhook(&self, hook: &Hook, phase: Phase) -> Value {
-        let gvk = hook.strategy.gvk();
+    /// The `spec.conversion` of the definition whose versions `conversion` converts.
+    pub fn conversion(&self, conversion: &Conversion) -> Value {
+        json!({
+            "strategy": "Webhook",
+            "webhook": {
+                "conversionReviewVersions": ["v1"],
+                "clientConfig": self.client_config(conversion.path()),
+            },
+        })
+    }
+
+    /// `None` if the hook has nothing to do in this phase.
+    fn webhook(&self, hook: &Hook, phase: Phase) -> Option<Value> {
+        let operations = hook.operations(phase);
+        if operations.is_empty() {
+            return None;
+        }
         let mut resources = vec![hook.plural.clone()];
-        if hook.strategy.status().is_some() {
+        if (hook.strategy.as_ref()).is_some_and(|it| it.status().is_some()) {
             resources.push(format!("{}/status", hook.plural));
         }
-        let namespaced = hook.strategy.scope() == Scope::Namespaced;
+        let scope = match hook.strategy.as_ref().map(|it| it.scope()) {
+            Some(Scope::Namespaced) => "Namespaced",
+            Some(_) => "Cluster",
+            None => "*",
+        };
         let mut webhook = json!({
             "name": hook.name(),
             "admissionReviewVersions": ["v1"],
             "clientConfig": self.client_config(hook.path(phase)),
-            "failurePolicy": "Fail",
+            "failurePolicy": if hook.fails_open { "Ignore" } else { "Fail" },
             "matchPolicy": "Equivalent",
             "sideEffects": "None",
             "rules": [{
-                "apiGroups": [gvk.group()],
-                "apiVersions": [gvk.version()],
-                "operations": ["CREATE", "UPDATE"],
+                "apiGroups": [hook.gvk.group()],
+                "apiVersions": [hook.gvk.version()],
+                "operations": operations,
                 "resources": resources,
-                "scope": if namespaced { "Namespaced" } else { "Cluster" },
+                "scope": scope,
             }],
         });
         if let Phase::Mutate = phase {
             // What a later webhook adds gets its defaults too.
             webhook["reinvocationPolicy"] = "IfNeeded".into();
         }
-        webhook
+        let namespaces = hook.namespace_selector.clone();
+        for (field, value) in [
+            (
+                "namespaceSelector",
+                namespaces.or_else(|| self.elsewhere(hook)),
+            ),
+            ("objectSelector", hook.object_selector.clone()),
+            ("timeoutSeconds", hook.timeout_seconds.map(Value::from)),
+        ] {
+            if let Some(value) = value {
+                webhook[field] = value;
+            }
+        }
+        Some(webhook)
+    }
+
+    /// A hook on Pods, say, must not stop the Pod that would serve it from being created.
+    fn elsewhere(&self, hook: &Hook) -> Option<Value> {
+        let (Endpoint::Service(service), None) = (&self.endpoint, &hook.strategy) else {
+            return None;
+        };
+        let (key, values) = ("kubernetes.io/metadata.name", [&service["namespace"]]);
+        Some(json!({"matchExpressions": [{"key": key, "operator": "NotIn", "values": values}]}))
     }
 
     fn client_config(&self, path: String) -> Value {

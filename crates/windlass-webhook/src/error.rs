@@ -26,6 +26,15 @@ pub enum Error {
         /// What is wrong with the pair.
         source: Box<dyn std::error::Error + Send + Sync>,
     },
+    /// No certificate can be made, as for a name that is not a host's.
+    #[error("cannot make a certificate for {host:?}")]
+    #[non_exhaustive]
+    Issue {
+        /// The name that it was to have.
+        host: String,
+        /// Why not.
+        source: Box<dyn std::error::Error + Send + Sync>,
+    },
     /// Two hooks are for the same resource and version.
     #[error("two hooks would be served at {0}")]
     DuplicateHook(String),

@@ -1,56 +1,144 @@
-//! A strategy's hooks, split between the two phases of admission.
+//! What is done with the writes to one resource.
 
 use std::fmt;
 use std::sync::Arc;
 
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 use serde_json::Value;
+use tokio::task::{JoinError, spawn_blocking};
 use windlass_object::Gvk;
-use windlass_object::{Clock, Random};
-use windlass_strategy::{CustomResource, FieldError, Rejection, Request, StatusStrategy, Strategy};
+use windlass_strategy::Strategy;
 
-use crate::review::{Answer, Question};
+use crate::admission::{self, Admission, Denial, Step, Turn};
+use crate::review::{Answer, Phase, Question};
+use crate::strategy;
 
-/// Preparing may set these, as it does inside the API server. A patch must not: restoring a
-/// resource version, for one, would let a stale write through.
-const SERVER_METADATA: [&str; 7] = [
-    "uid",
-    "resourceVersion",
-    "generation",
-    "creationTimestamp",
-    "deletionTimestamp",
-    "deletionGracePeriodSeconds",
-    "managedFields",
-];
-
-/// A strategy, and the resource whose writes it admits.
+/// Admits the writes to one resource: by a strategy, by async steps, or by both in that order.
+///
+/// A step must have no side effects, since the write may be a dry run or fail later. It is cancelled
+/// if the API server stops waiting.
 #[derive(Clone)]
 pub struct Hook {
-    pub(crate) strategy: Arc<dyn Strategy>,
+    pub(crate) gvk: Gvk,
     pub(crate) plural: String,
+    pub(crate) strategy: Option<Arc<dyn Strategy>>,
+    steps: Vec<(When, Step)>,
+    pub(crate) object_selector: Option<Value>,
+    pub(crate) namespace_selector: Option<Value>,
+    pub(crate) timeout_seconds: Option<u8>,
+    pub(crate) fails_open: bool,
 }
 
-#[derive(Clone, Copy, Debug)]
-pub(crate) enum Phase {
-    Mutate,
-    Validate,
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum When {
+    Write(Phase),
+    Delete,
 }
 
 impl Hook {
     /// Admits writes to the resource `plural`, such as `quorums`, in the strategy's group and
     /// version. The API server converts writes to other versions.
     pub fn new(strategy: impl Strategy + 'static, plural: impl Into<String>) -> Self {
+        let hook = Self::for_resource(strategy.gvk(), plural);
         Self {
-            strategy: Arc::new(strategy),
-            plural: plural.into(),
+            strategy: Some(Arc::new(strategy)),
+            ..hook
         }
+    }
+
+    /// A hook with no strategy, for a kind whose rules are another's, such as Pod.
+    ///
+    /// Unless it has a [`namespace_selector`](Self::namespace_selector), it leaves out the namespace
+    /// of its own Service, so that its server can always start.
+    pub fn for_resource(gvk: Gvk, plural: impl Into<String>) -> Self {
+        Self {
+            gvk,
+            plural: plural.into(),
+            strategy: None,
+            steps: Vec::new(),
+            object_selector: None,
+            namespace_selector: None,
+            timeout_seconds: None,
+            fails_open: false,
+        }
+    }
+
+    /// Adds a step that changes the object of a create or update. Fields that `T` does not know
+    /// survive. It must be idempotent, since the server may call it twice.
+    #[must_use]
+    pub fn mutate<T, F>(mut self, step: impl Fn(Admission<T>) -> F + Send + Sync + 'static) -> Self
+    where
+        T: Serialize + DeserializeOwned + Send + 'static,
+        F: Future<Output = Result<T, Denial>> + Send + 'static,
+    {
+        let step = admission::mutation(self.gvk.clone(), step);
+        self.steps.push((When::Write(Phase::Mutate), step));
+        self
+    }
+
+    /// Adds a check of creates and updates. Like [`mutate`](Self::mutate), it sees neither a write to
+    /// `/status`, nor one that only removes finalizers from an object that is being deleted.
+    #[must_use]
+    pub fn validate<T, F>(
+        mut self,
+        step: impl Fn(Admission<T>) -> F + Send + Sync + 'static,
+    ) -> Self
+    where
+        T: DeserializeOwned,
+        F: Future<Output = Result<(), Denial>> + Send + 'static,
+    {
+        (self.steps).push((When::Write(Phase::Validate), admission::check(step)));
+        self
+    }
+
+    /// Adds a check of deletions, those by the garbage collector included. It gets the stored object.
+    #[must_use]
+    pub fn validate_delete<T, F>(
+        mut self,
+        step: impl Fn(Admission<T>) -> F + Send + Sync + 'static,
+    ) -> Self
+    where
+        T: DeserializeOwned,
+        F: Future<Output = Result<(), Denial>> + Send + 'static,
+    {
+        self.steps.push((When::Delete, admission::check(step)));
+        self
+    }
+
+    /// Only for objects whose labels, before or after the write, match this `LabelSelector`.
+    #[must_use]
+    pub fn object_selector(mut self, selector: Value) -> Self {
+        self.object_selector = Some(selector);
+        self
+    }
+
+    /// Only in namespaces whose labels match this `LabelSelector`.
+    #[must_use]
+    pub fn namespace_selector(mut self, selector: Value) -> Self {
+        self.namespace_selector = Some(selector);
+        self
+    }
+
+    /// How long the API server waits for an answer, from 1 to 30. Its default is 10.
+    #[must_use]
+    pub fn timeout_seconds(mut self, seconds: u8) -> Self {
+        self.timeout_seconds = Some(seconds);
+        self
+    }
+
+    /// Lets a write through when no answer comes. A [`Denial`] of any sort still refuses it.
+    #[must_use]
+    pub fn fail_open(mut self) -> Self {
+        self.fails_open = true;
+        self
     }
 
     /// Such as `quorums.v1.example.com`. The API server wants three parts or more.
     pub(crate) fn name(&self) -> String {
-        let gvk = self.strategy.gvk();
-        let group = Some(gvk.group()).filter(|group| !group.is_empty());
+        let group = Some(self.gvk.group()).filter(|group| !group.is_empty());
         let group = group.unwrap_or("core");
-        format!("{}.{}.{group}", self.plural, gvk.version())
+        format!("{}.{}.{group}", self.plural, self.gvk.version())
     }
 
     pub(crate) fn path(&self, phase: Phase) -> String {
@@ -60,149 +148,107 @@ impl Hook {
         }
     }
 
-    pub(crate) fn admit(&self, phase: Phase, question: &Question) -> Answer {
-        let (gvk, sent) = (self.strategy.gvk(), &question.kind);
-        let sent = Gvk::new(&sent.group, &sent.version, &sent.kind);
-        let Some(write) = Write::of(&*self.strategy, question) else {
-            return Answer::Allowed { warnings: vec![] };
-        };
-        if sent != gvk {
-            return Answer::failure(format!("this webhook admits {gvk}, and was sent {sent}"));
+    pub(crate) fn operations(&self, phase: Phase) -> Vec<&'static str> {
+        let has = |when| self.steps.iter().any(|it| it.0 == when);
+        let mut operations = Vec::new();
+        if self.strategy.is_some() || has(When::Write(phase)) {
+            operations.extend(["CREATE", "UPDATE"]);
         }
-        if !question.object["metadata"].is_object() {
-            return Answer::failure("the review holds no object with metadata".to_owned());
+        if phase == Phase::Validate && has(When::Delete) {
+            operations.push("DELETE");
         }
-        let mut object = question.object.clone();
-        let answer = self
-            .strategy
-            .normalize(&mut object)
-            .and_then(|()| match phase {
-                Phase::Mutate => Ok(write.mutate(object, &question.object)),
-                Phase::Validate => write.validate(&object),
-            });
-        answer.unwrap_or_else(|errors| Answer::Denied {
-            status: Rejection::invalid(&gvk, &question.name, errors).to_status(),
-        })
+        operations
     }
+
+    /// Fails if the strategy panics.
+    pub(crate) async fn answer(
+        &self,
+        phase: Phase,
+        question: Question,
+    ) -> Result<Answer, JoinError> {
+        let allowed = Answer::Allowed { warnings: vec![] };
+        if !self.operations(phase).contains(&&*question.operation) {
+            return Ok(allowed);
+        }
+        let (gvk, sent) = (&self.gvk, &question.kind);
+        let sent = Gvk::new(&sent.group, &sent.version, &sent.kind);
+        if sent != *gvk {
+            let message = format!("this webhook admits {gvk}, and was sent {sent}");
+            return Ok(Answer::failure(message));
+        }
+        let (when, object) = match &*question.operation {
+            "DELETE" => (When::Delete, &question.old_object),
+            _ => (When::Write(phase), &question.object),
+        };
+        if !object["metadata"].is_object() {
+            let message = "the review holds no object with metadata";
+            return Ok(Answer::failure(message.to_owned()));
+        }
+        let question = Arc::new(question);
+        let answer = match self.strategy.clone() {
+            Some(rules) => {
+                let question = Arc::clone(&question);
+                // On a thread of its own, a slow strategy holds up no other request.
+                spawn_blocking(move || strategy::admit(&*rules, phase, &question)).await?
+            }
+            None => allowed,
+        };
+        Ok(self.take_steps(when, question, answer).await)
+    }
+
+    async fn take_steps(&self, when: When, question: Arc<Question>, so_far: Answer) -> Answer {
+        let steps = Vec::from_iter(self.steps.iter().filter(|it| it.0 == when));
+        if steps.is_empty() || !question.sub_resource.is_empty() || only_finalizes(&question) {
+            return so_far;
+        }
+        let mut object = match when {
+            When::Delete => question.old_object.clone(),
+            When::Write(_) => question.object.clone(),
+        };
+        match &so_far {
+            Answer::Denied { .. } => return so_far,
+            Answer::Patched { patch, .. } => {
+                if let Err(error) = json_patch::patch(&mut object, patch) {
+                    return Answer::failure(format!("the strategy's patch is faulty: {error}"));
+                }
+            }
+            Answer::Allowed { .. } => {}
+        }
+        let turn = Turn::new(Arc::clone(&question));
+        for (_, step) in steps {
+            object = match step(turn.clone(), object).await {
+                Ok(object) => object,
+                Err(denial) => return denial.into_answer(&self.gvk, &question.name),
+            };
+        }
+        let answer = match when {
+            When::Write(Phase::Mutate) => strategy::patch(&question.object, object),
+            _ => so_far,
+        };
+        answer.warn(turn.warnings())
+    }
+}
+
+/// What a step looks up is often gone by now, and its refusal would hold the deletion up for ever.
+fn only_finalizes(question: &Question) -> bool {
+    if question.operation != "UPDATE" || question.object["metadata"]["deletionTimestamp"].is_null()
+    {
+        return false;
+    }
+    let [(new, left), (old, had)] = [&question.object, &question.old_object].map(|object| {
+        let mut object = object.clone();
+        let metadata = object.get_mut("metadata").and_then(Value::as_object_mut);
+        let finalizers = metadata.and_then(|metadata| {
+            metadata.remove("managedFields");
+            metadata.remove("finalizers")?.as_array().cloned()
+        });
+        (object, finalizers.unwrap_or_default())
+    });
+    new == old && left.iter().all(|it| had.contains(it))
 }
 
 impl fmt::Debug for Hook {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple("Hook").field(&self.name()).finish()
-    }
-}
-
-struct Write<'a> {
-    strategy: &'a dyn Strategy,
-    /// What the API server does for a custom resource by itself.
-    plain: CustomResource,
-    request: Request,
-    operation: Operation<'a>,
-}
-
-enum Operation<'a> {
-    Create,
-    Update(Value),
-    Status(&'a dyn StatusStrategy, Value),
-}
-
-impl<'a> Write<'a> {
-    /// `None` if the strategy has no hooks for this sort of request.
-    fn of(strategy: &'a dyn Strategy, question: &Question) -> Option<Self> {
-        let old = || {
-            // An object that was stored before these rules must still be open to repair.
-            let mut old = question.old_object.clone();
-            match strategy.normalize(&mut old) {
-                Ok(()) => old,
-                Err(_) => question.old_object.clone(),
-            }
-        };
-        let operation = match (&*question.operation, &*question.sub_resource) {
-            ("CREATE", "") => Operation::Create,
-            ("UPDATE", "") => Operation::Update(old()),
-            ("UPDATE", "status") => Operation::Status(strategy.status()?, old()),
-            _ => return None,
-        };
-        let mut request = Request::new()
-            .with_api_version(strategy.gvk().api_version())
-            .with_time(Clock::system().now());
-        if !question.namespace.is_empty() {
-            request = request.with_namespace(&question.namespace);
-        }
-        if !question.name.is_empty() {
-            request = request.with_name(&question.name);
-        }
-        Some(Self {
-            strategy,
-            plain: CustomResource::new(strategy.gvk(), strategy.scope()),
-            request,
-            operation,
-        })
-    }
-
-    fn mutate(&self, mut object: Value, sent: &Value) -> Answer {
-        let Self {
-            strategy, request, ..
-        } = self;
-        let name_is_the_servers = self.generate_name(&mut object);
-        match &self.operation {
-            Operation::Create => strategy.prepare_for_create(request, &mut object),
-            Operation::Update(old) => strategy.prepare_for_update(request, &mut object, old),
-            Operation::Status(status, old) => status.prepare_for_update(request, &mut object, old),
-        }
-        // Errors wait for the second phase, as a later webhook may yet mend them.
-        if self.errors(&object).is_empty() {
-            strategy.canonicalize(&mut object);
-        }
-        if let Some(metadata) = object["metadata"].as_object_mut() {
-            let name = name_is_the_servers.then_some("name");
-            for field in SERVER_METADATA.into_iter().chain(name) {
-                match sent["metadata"].get(field) {
-                    Some(value) => metadata.insert(field.to_owned(), value.clone()),
-                    None => metadata.remove(field),
-                };
-            }
-        }
-        Answer::Patched(json_patch::diff(sent, &object))
-    }
-
-    /// Names an object that asks for it, and says whether the API server would make a name of the
-    /// same form. It should then do so itself, since it tries again when a name is taken.
-    fn generate_name(&self, object: &mut Value) -> bool {
-        let metadata = &mut object["metadata"];
-        let unnamed = metadata["name"].as_str().is_none_or(str::is_empty);
-        let Some(prefix) = metadata["generateName"].as_str().filter(|_| unnamed) else {
-            return false;
-        };
-        let seed = Random::from_entropy().u64();
-        let name = self.strategy.generate_name(prefix, seed);
-        let usual = name == self.plain.generate_name(prefix, seed);
-        metadata["name"] = name.into();
-        usual
-    }
-
-    fn validate(&self, object: &Value) -> Result<Answer, Vec<FieldError>> {
-        let errors = self.errors(object);
-        if !errors.is_empty() {
-            return Err(errors);
-        }
-        let warnings_of = |strategy: &dyn Strategy| match &self.operation {
-            Operation::Create => strategy.warnings_on_create(&self.request, object),
-            Operation::Update(old) => strategy.warnings_on_update(&self.request, object, old),
-            Operation::Status(_, old) => strategy.status().map_or_else(Vec::new, |status| {
-                status.warnings_on_update(&self.request, object, old)
-            }),
-        };
-        let (mut warnings, given) = (warnings_of(self.strategy), warnings_of(&self.plain));
-        warnings.retain(|warning| !given.contains(warning));
-        Ok(Answer::Allowed { warnings })
-    }
-
-    fn errors(&self, object: &Value) -> Vec<FieldError> {
-        match &self.operation {
-            Operation::Create => self.strategy.validate(&self.request, object),
-            Operation::Update(old) => self.strategy.validate_update(&self.request, object, old),
-            Operation::Status(status, old) => status.validate_update(&self.request, object, old),
-        }
     }
 }

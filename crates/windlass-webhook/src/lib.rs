@@ -5,12 +5,16 @@
 //! of a 422, and warnings reach the client. Writes to `/status` get the status strategy. Hooks are
 //! pure, so a dry run gets the same answer as a real write.
 //!
+//! A [`Hook`] may also have async steps, which can look things up and see deletions. A [`Conversion`]
+//! converts between versions, and a [`Keyring`] makes and renews a certificate. Storing that, and
+//! installing the configurations, needs a client: `Manager::serve_webhooks` in `windlass` does both.
+//!
 //! # Guarantees
 //!
-//! - A panic in a strategy denies that one request.
+//! - A panic in a hook denies that one request.
 //! - A renewed certificate is used from the next connection on. A broken or half-written pair of
 //!   files leaves the last good one in use.
-//! - A body over 8 MiB or nested over 128 deep is refused, and a client that stalls is dropped.
+//! - A body over 8 MiB (64 for a conversion) or nested over 128 deep is refused, and a client that stalls is dropped.
 //!   At most 128 connections are open, and stalled ones give way to new ones.
 //! - The UID, resource version, generation and timestamps stay the API server's.
 //!
@@ -42,17 +46,25 @@
 //! # }
 //! ```
 
+mod admission;
 mod certificate;
 mod configuration;
+mod conversion;
 mod error;
 mod hook;
+mod keyring;
 mod review;
 mod server;
 mod site;
+mod strategy;
 #[cfg(test)]
 mod tests;
 
+pub use admission::{Admission, Denial};
+pub use certificate::Identity;
 pub use configuration::Configuration;
+pub use conversion::{Conversion, ConversionError};
 pub use error::Error;
 pub use hook::Hook;
+pub use keyring::Keyring;
 pub use server::{Served, Server, ServerBuilder};

@@ -20,6 +20,21 @@ pub(crate) struct Question {
     pub(crate) operation: String,
     pub(crate) object: Value,
     pub(crate) old_object: Value,
+    pub(crate) user_info: User,
+    pub(crate) dry_run: bool,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(crate) struct User {
+    pub(crate) username: String,
+    pub(crate) groups: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Phase {
+    Mutate,
+    Validate,
 }
 
 #[derive(Default, Deserialize)]
@@ -31,9 +46,16 @@ pub(crate) struct Kind {
 }
 
 pub(crate) enum Answer {
-    Allowed { warnings: Vec<String> },
-    Patched(json_patch::Patch),
-    Denied { status: Value },
+    Allowed {
+        warnings: Vec<String>,
+    },
+    Patched {
+        patch: json_patch::Patch,
+        warnings: Vec<String>,
+    },
+    Denied {
+        status: Value,
+    },
 }
 
 impl Answer {
@@ -43,18 +65,29 @@ impl Answer {
         Self::Denied { status }
     }
 
+    pub(crate) fn warn(mut self, more: Vec<String>) -> Self {
+        if let Self::Allowed { warnings } | Self::Patched { warnings, .. } = &mut self {
+            warnings.extend(more);
+        }
+        self
+    }
+
     pub(crate) fn into_review(self, uid: &str) -> Value {
         let response = match self {
             Self::Allowed { warnings } => {
                 json!({"uid": uid, "allowed": true, "warnings": warnings})
             }
-            Self::Patched(patch) if patch.is_empty() => json!({"uid": uid, "allowed": true}),
-            Self::Patched(patch) => json!({
-                "uid": uid,
-                "allowed": true,
-                "patchType": "JSONPatch",
-                "patch": BASE64_STANDARD.encode(json!(patch).to_string()),
-            }),
+            Self::Patched { patch, warnings } => {
+                let mut response = json!({"uid": uid, "allowed": true});
+                if !patch.is_empty() {
+                    response["patchType"] = "JSONPatch".into();
+                    response["patch"] = BASE64_STANDARD.encode(json!(patch).to_string()).into();
+                }
+                if !warnings.is_empty() {
+                    response["warnings"] = warnings.into();
+                }
+                response
+            }
             Self::Denied { status } => json!({"uid": uid, "allowed": false, "status": status}),
         };
         json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response})

@@ -8,15 +8,15 @@ use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 use windlass_listener::Listener;
 
-use crate::certificate::{Certificate, Files};
-use crate::hook::Phase;
-use crate::site::Site;
-use crate::{Error, Hook};
+use crate::certificate::{Certificate, Files, Source};
+use crate::review::Phase;
+use crate::site::{Route, Site};
+use crate::{Conversion, Error, Hook, Identity};
 
 /// Further connections wait in the kernel's queue.
 const MAX_CONNECTIONS: usize = 128;
 
-/// An HTTPS server of [`Hook`]s, bound to its port.
+/// An HTTPS server of [`Hook`]s and [`Conversion`]s, bound to its port.
 pub struct Server {
     listener: Listener,
     address: SocketAddr,
@@ -26,14 +26,15 @@ pub struct Server {
 impl Server {
     /// A server whose certificate chain and private key are in these PEM files.
     pub fn builder(certificate: impl Into<PathBuf>, key: impl Into<PathBuf>) -> ServerBuilder {
-        ServerBuilder {
-            files: Files {
-                certificate: certificate.into(),
-                key: key.into(),
-            },
-            hooks: Vec::new(),
-            client_timeout: Duration::from_secs(10),
-        }
+        ServerBuilder::new(Source::Files(Files {
+            certificate: certificate.into(),
+            key: key.into(),
+        }))
+    }
+
+    /// A server whose certificate is in memory, such as one from a [`Keyring`](crate::Keyring).
+    pub fn with_identity(identity: Identity) -> ServerBuilder {
+        ServerBuilder::new(Source::Memory(identity))
     }
 
     /// The address that it listens on.
@@ -80,12 +81,28 @@ pub struct Served<'a> {
 #[derive(Debug)]
 #[must_use]
 pub struct ServerBuilder {
-    files: Files,
+    source: Source,
     hooks: Vec<Hook>,
+    conversions: Vec<Conversion>,
     client_timeout: Duration,
 }
 
 impl ServerBuilder {
+    fn new(source: Source) -> Self {
+        Self {
+            source,
+            hooks: Vec::new(),
+            conversions: Vec::new(),
+            client_timeout: Duration::from_secs(10),
+        }
+    }
+
+    /// Serves `conversion`, at the path that [`Configuration`](crate::Configuration) gives it.
+    pub fn conversion(mut self, conversion: Conversion) -> Self {
+        self.conversions.push(conversion);
+        self
+    }
+
     /// Serves `hook`, at the paths that [`Configuration`](crate::Configuration) gives it.
     pub fn hook(mut self, hook: Hook) -> Self {
         self.hooks.push(hook);
@@ -103,18 +120,27 @@ impl ServerBuilder {
     /// # Errors
     /// An unusable certificate, key or address, or two hooks for one resource.
     pub async fn bind(self, address: SocketAddr) -> Result<Server, Error> {
+        let listener = TcpListener::bind(address).await;
+        let listener = listener.map_err(|source| Error::Listen { address, source })?;
+        self.listen(listener).await
+    }
+
+    /// As [`bind`](Self::bind), on a port that is bound already.
+    pub async fn listen(self, listener: TcpListener) -> Result<Server, Error> {
         let mut routes = BTreeMap::new();
-        for hook in self.hooks {
-            for phase in [Phase::Mutate, Phase::Validate] {
-                let path = hook.path(phase);
-                if routes.insert(path.clone(), (hook.clone(), phase)).is_some() {
-                    return Err(Error::DuplicateHook(path));
-                }
+        let admissions = self.hooks.iter().flat_map(|hook| {
+            [Phase::Mutate, Phase::Validate]
+                .map(|phase| (hook.path(phase), Route::Admit(hook.clone(), phase)))
+        });
+        let conversions = (self.conversions.into_iter()).map(|it| (it.path(), Route::Convert(it)));
+        for (path, route) in admissions.chain(conversions) {
+            if routes.insert(path.clone(), route).is_some() {
+                return Err(Error::DuplicateHook(path));
             }
         }
-        let certificate = Certificate::load(self.files).await?;
+        let certificate = Certificate::load(self.source).await?;
+        let address = SocketAddr::from(([0; 4], 0));
         let failed = |source| Error::Listen { address, source };
-        let listener = TcpListener::bind(address).await.map_err(failed)?;
         Ok(Server {
             address: listener.local_addr().map_err(failed)?,
             listener: Listener::new(listener)

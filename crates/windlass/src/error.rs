@@ -28,7 +28,7 @@ pub enum ManagerError {
     #[error("cannot serve {what} on {address}")]
     #[non_exhaustive]
     Listen {
-        /// `probes` or `metrics`.
+        /// `probes`, `metrics` or `webhooks`.
         what: &'static str,
         /// Where.
         address: Address,
@@ -56,6 +56,9 @@ pub enum ManagerError {
     /// A controller cannot start or go on.
     #[error(transparent)]
     Controller(#[from] windlass_controller::ControllerError),
+    /// The webhooks cannot be installed or served.
+    #[error("cannot serve the webhooks")]
+    Webhooks(#[source] BoxError),
     /// A task or a server failed or panicked.
     #[error("{name} failed")]
     #[non_exhaustive]

@@ -63,6 +63,8 @@ mod routes;
 mod rules;
 mod signals;
 mod task;
+#[cfg(feature = "webhook")]
+mod webhooks;
 
 pub use address::Address;
 pub use builder::ManagerBuilder;
@@ -76,6 +78,8 @@ pub use metrics::Metrics;
 pub use readiness::NotReady;
 pub use registrar::Registrar;
 pub use rules::ResourceRules;
+#[cfg(feature = "webhook")]
+pub use webhooks::{Versions, WebhookFlags, Webhooks};
 
 pub use k8s_openapi;
 pub use kube;

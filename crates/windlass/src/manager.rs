@@ -100,7 +100,8 @@ impl Manager {
         )
     }
 
-    /// Serves admission webhooks on every replica, until the controllers have stopped.
+    /// Runs a webhook server of your own on every replica, until the controllers have stopped.
+    /// [`serve_webhooks`](Self::serve_webhooks) also sees to its certificate and configurations.
     #[cfg(feature = "webhook")]
     pub fn webhook(&self, server: windlass_webhook::Server) {
         #[cfg(feature = "metrics")]

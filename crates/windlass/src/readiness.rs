@@ -1,4 +1,7 @@
-use std::sync::{Arc, Weak};
+use std::sync::{
+    Arc, Weak,
+    atomic::{AtomicBool, Ordering},
+};
 
 use parking_lot::Mutex;
 use windlass_controller::Handle;
@@ -14,6 +17,8 @@ pub struct NotReady {
 #[derive(Debug, Default)]
 pub(crate) struct Readiness {
     reasons: Mutex<Vec<Weak<str>>>,
+    /// A list may need this replica's conversion webhook, which gets no request until it is ready.
+    pub(crate) serves_conversions: AtomicBool,
 }
 
 impl Readiness {
@@ -29,6 +34,10 @@ impl Readiness {
     pub(crate) fn obstacles(&self, controllers: &[Handle]) -> Vec<String> {
         let reasons = self.reasons.lock();
         let held = reasons.iter().filter_map(Weak::upgrade);
+        let controllers = match self.serves_conversions.load(Ordering::Relaxed) {
+            true => &[],
+            false => controllers,
+        };
         let syncing = controllers.iter().flat_map(|controller| {
             let sources = controller.waiting_for().into_iter();
             sources.map(|source| format!("controller {} waits for {source}", controller.name()))

@@ -4,13 +4,15 @@ use windlass_object::{Gvk, Scope};
 use windlass_strategy::{FieldError, Request, Strategy};
 
 use super::{question, quorums};
-use crate::hook::Phase;
+use crate::review::Phase;
 use crate::{Configuration, Hook};
 
 fn ask(strategy: impl Strategy + 'static, phase: Phase, question: &Value) -> Value {
     let question = serde_json::from_value(question.clone()).unwrap();
-    let answer = Hook::new(strategy, "quorums").admit(phase, &question);
-    answer.into_review("u1")["response"].take()
+    let hook = Hook::new(strategy, "quorums");
+    let runtime = tokio::runtime::Builder::new_current_thread().build();
+    let answer = runtime.unwrap().block_on(hook.answer(phase, question));
+    answer.unwrap().into_review("u1")["response"].take()
 }
 
 fn mutated(strategy: impl Strategy + 'static, question: &Value) -> Value {

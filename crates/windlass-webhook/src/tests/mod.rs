@@ -1,5 +1,8 @@
 mod admission;
+mod conversion;
+mod keyring;
 mod serving;
+mod steps;
 
 use serde_json::{Value, json};
 use windlass_object::{Gvk, Scope};

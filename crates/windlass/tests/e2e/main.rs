@@ -2,9 +2,12 @@
 
 #![cfg(test)]
 
+mod certificates;
 mod connections;
+mod conversion;
 #[path = "../programs/fleet.rs"]
 mod fleet;
+mod hooked;
 #[path = "../programs/http.rs"]
 mod http;
 mod install;
@@ -12,4 +15,5 @@ mod leadership;
 mod manager;
 mod metrics;
 mod shards;
+mod steps;
 mod webhook;
