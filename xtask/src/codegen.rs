@@ -20,7 +20,6 @@ use crate::{
     metadata::Workspace,
 };
 
-const EXAMPLES: [&str; 4] = ["smallest", "notes", "node-agent", "workers"];
 const HEADER: &str = "Written by `cargo xtask codegen`. Do not edit.";
 
 pub(crate) fn codegen(check: bool) -> Result<()> {
@@ -47,7 +46,7 @@ pub(crate) fn codegen(check: bool) -> Result<()> {
 
 /// Every generated file, by its path in the repository.
 fn files() -> Result<BTreeMap<PathBuf, String>> {
-    let programs = build_programs(&[&EXAMPLES[..], &[OPERATOR, TOOLS]].concat())?;
+    let programs = build_programs(&["node-agent", OPERATOR, TOOLS])?;
     let observed = output(Command::new(programs.join(TOOLS)).arg("reference"))?;
     let observed: BTreeMap<String, String> = serde_json::from_str(&observed)?;
     let observed = |what: &str| {
@@ -58,13 +57,6 @@ fn files() -> Result<BTreeMap<PathBuf, String>> {
     let workspace = Workspace::around(&root())?;
 
     let mut files = BTreeMap::new();
-    for name in EXAMPLES {
-        let text = format!("# {HEADER}\n{}", observed(&format!("manifest {name}"))?);
-        files.insert(
-            format!("crates/windlass-examples/manifests/{name}.yaml").into(),
-            text,
-        );
-    }
     for library in workspace.published().filter(|it| it.is_library()) {
         let name = &library.name;
         let listing = api::listing(&library.manifest_path.with_file_name("src/lib.rs"))?;

@@ -59,7 +59,7 @@ enum Task {
         #[arg(allow_hyphen_values = true)]
         options: Vec<OsString>,
     },
-    /// Write the files that follow from the code: manifests, references and parts of the docs
+    /// Write the files that follow from the code: references and parts of the docs
     Codegen {
         /// Change nothing, and fail if one is out of date
         #[arg(long)]

@@ -7,7 +7,7 @@ use windlass_object::ObjectId;
 
 use crate::Manager;
 
-const FIELD_MANAGER: &str = "windlass-install";
+pub(crate) const FIELD_MANAGER: &str = "windlass-install";
 /// Replicas that start together race to install, and so does the server with its status.
 const CONFLICT_RETRIES: u32 = 10;
 

@@ -46,6 +46,7 @@
 mod address;
 mod builder;
 mod client;
+mod deploy;
 mod election;
 mod error;
 mod flags;
@@ -68,6 +69,7 @@ mod webhooks;
 
 pub use address::Address;
 pub use builder::ManagerBuilder;
+pub use deploy::{DeployError, Manifests, RoleCheck};
 pub use election::Election;
 pub use error::{BoxError, ManagerError};
 pub use flags::Flags;

@@ -14,4 +14,4 @@ pub use windlass_handler::{Handler, Predicate};
 pub use windlass_object::{Key, Selector};
 pub use windlass_strategy::FieldError;
 
-pub use crate::{Election, Flags, Manager, ResourceRules};
+pub use crate::{Election, Flags, Manager, Manifests, ResourceRules};

@@ -113,8 +113,11 @@ impl Reconciler for Databases {
 
 #[tokio::main]
 async fn main() -> anyhow::Result<()> {
-    let builder = Manager::builder("databases").flags(Flags::parse());
-    let manager = builder.build().await?;
+    let flags = Manifests::new("databases")
+        .definition(Database::crd())
+        .role(include_str!("database.role.yaml"))
+        .parse_or_print();
+    let manager = Manager::builder("databases").flags(flags).build().await?;
     manager.install(Database::crd()).await?;
     manager.controller(Databases).register()?;
     Ok(manager.run().await?)

@@ -74,7 +74,11 @@ fn if_present<T>(result: io::Result<T>) -> io::Result<Option<T>> {
 
 #[tokio::main]
 async fn main() -> anyhow::Result<()> {
-    let Arguments { folder, manager } = Arguments::parse();
+    let Arguments { folder, manager } = Manifests::new("notes")
+        .definition(Note::crd())
+        .role(include_str!("notes.role.yaml"))
+        .arguments(["--folder=/tmp/notes"])
+        .parse_or_print();
     let manager = Manager::builder("notes").flags(manager).build().await?;
     manager.install(Note::crd()).await?;
     manager.controller(Notes { folder }).register()?;

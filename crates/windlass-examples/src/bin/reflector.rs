@@ -55,8 +55,11 @@ impl Reconciler for Reflector {
 
 #[tokio::main]
 async fn main() -> anyhow::Result<()> {
-    let builder = Manager::builder("reflector").flags(Flags::parse());
-    let manager = builder.build().await?;
+    let flags = Manifests::new("reflector")
+        .definition(Reflection::crd())
+        .role(include_str!("reflector.role.yaml"))
+        .parse_or_print();
+    let manager = Manager::builder("reflector").flags(flags).build().await?;
     manager.install(Reflection::crd()).await?;
     manager.controller(Reflector).register()?;
     Ok(manager.run().await?)

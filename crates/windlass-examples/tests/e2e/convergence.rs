@@ -9,7 +9,7 @@ use windlass_testenv::{ControlPlane, Convergence, Match, Run, State, try_eventua
 use crate::{node_agent, tour::Tour};
 
 /// On a control plane apart from the tours, whose controllers act in every namespace.
-async fn apart() -> Tour {
+pub(crate) async fn apart() -> Tour {
     static PLANE: OnceCell<ControlPlane> = OnceCell::const_new();
     Tour::on(PLANE.get_or_try_init(ControlPlane::start).await.unwrap()).await
 }

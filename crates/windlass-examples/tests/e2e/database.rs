@@ -82,4 +82,5 @@ async fn tour() {
     for child in [set, job, secret, service] {
         tour.sees_gone(&child).await;
     }
+    tour.check_role();
 }

@@ -92,4 +92,5 @@ async fn tour() {
     }
     controller.terminate().unwrap();
     assert!(controller.wait().await.unwrap().success());
+    tour.check_role();
 }

@@ -71,4 +71,5 @@ async fn tour() {
     tour.delete(&keeper).await;
     tour.sees_gone(&keeper).await;
     sees_text(&keeper_file, "Hello").await;
+    tour.check_role();
 }

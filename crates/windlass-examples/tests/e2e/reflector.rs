@@ -42,4 +42,5 @@ async fn tour() {
     tour.delete(reflection).await;
     tour.sees_gone(reflection).await;
     tour.sees(&secret, "/data/key", "Mg==").await;
+    tour.check_role();
 }

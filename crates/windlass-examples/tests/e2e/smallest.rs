@@ -31,6 +31,7 @@ async fn tour() {
 
     tour.delete(&page).await;
     tour.sees_gone(&map).await;
+    tour.check_role();
 }
 
 #[test]

@@ -1,14 +1,21 @@
 //! What the tours share.
 
-use std::path::Path;
+use std::{
+    env, fs,
+    path::{Path, PathBuf},
+    process::Command,
+    sync::OnceLock,
+};
 
 use serde_json::{Value, json};
-use windlass_testenv::{Access, ControlPlane, Process, Proxy, eventually};
+use windlass::{Manifests, RoleCheck};
+use windlass_testenv::{Access, ControlPlane, Match, Process, Proxy, allow, eventually};
 
 pub(crate) struct Tour {
     pub(crate) plane: &'static ControlPlane,
     pub(crate) proxy: Proxy,
     pub(crate) namespace: String,
+    role: OnceLock<RoleCheck>,
 }
 
 impl Tour {
@@ -22,13 +29,18 @@ impl Tour {
             plane,
             proxy: plane.proxy().unwrap(),
             namespace: plane.namespace().await.unwrap(),
+            role: OnceLock::new(),
         }
     }
 
-    /// Starts an example that has a manager, and waits until it has installed its kind.
+    /// Starts an example that has a manager, and waits until its kind is served.
+    ///
+    /// It runs under only the role that it prints. The tour's namespace is its own.
     pub(crate) async fn start(&self, program: &str, plural: &str, arguments: &[&str]) -> Process {
         println!("Starting {program}");
-        let mut command = self.account_of(program).await.command(program);
+        let printed = self.manifests_of(program).await;
+        let mut command = self.account_with(&printed).await.command(program);
+        let _ = self.role.set(RoleCheck::new(printed, role_file(program)));
         command.args(["--health-probe-bind-address=0", "--metrics-bind-address=0"]);
         let process = Process::spawn(command.args(arguments)).unwrap();
         let list = format!("/apis/example.com/v1/{plural}");
@@ -40,18 +52,49 @@ impl Tour {
         process
     }
 
-    /// A user with only the permissions in the example's manifest, to show that they suffice.
-    async fn account_of(&self, program: &str) -> Access {
-        let name = Path::new(program).file_name().unwrap();
-        let manifests = Path::new(env!("CARGO_MANIFEST_DIR")).join("manifests");
-        let yaml = std::fs::read(manifests.join(name).with_extension("yaml")).unwrap();
-        let objects = windlass_ownership::manifest::parse(&yaml).unwrap();
-        let rules = objects
-            .iter()
-            .filter_map(|it| it["rules"].as_array())
-            .flatten();
+    /// Fails unless the printed role is just what the example's requests call for.
+    pub(crate) fn check_role(&self) {
+        let role = self.role.get().unwrap();
+        for request in self.proxy.requests(Match::any()) {
+            let method = match request.verb {
+                "create" => "POST",
+                "update" => "PUT",
+                "patch" => "PATCH",
+                "delete" | "deletecollection" => "DELETE",
+                _ => "GET",
+            };
+            let uri = format!("{}?{}", request.path, request.query);
+            let (method, uri) = (method.parse().unwrap(), uri.parse().unwrap());
+            role.record(&method, &uri, &request.body);
+        }
+        role.finish_exactly().unwrap();
+    }
+
+    async fn manifests_of(&self, program: &str) -> Vec<Value> {
+        // It is kept to what a first controller needs, so it has no `manifests` command.
+        if program.ends_with("smallest") {
+            let role = fs::read_to_string(role_file(program)).unwrap();
+            let manifests = Manifests::new("pages").namespace(&self.namespace);
+            return manifests.role(role).objects().unwrap();
+        }
+        let mut command = Command::new(program);
+        command.args(["manifests", "--namespace", &self.namespace]);
+        let yaml = Process::run(&mut command).await.unwrap();
+        windlass::manifest::parse(yaml.as_bytes()).unwrap()
+    }
+
+    async fn account_with(&self, printed: &[Value]) -> Access {
         let user = self.plane.user().await.unwrap();
-        user.grant(None, rules).await.unwrap();
+        if env::var_os("WINDLASS_ROLE").is_some() {
+            let everything = allow(&["*"], "*", &["*"]);
+            user.grant(None, [&everything]).await.unwrap();
+        }
+        for role in printed {
+            if let Some(rules) = role["rules"].as_array().filter(|it| !it.is_empty()) {
+                let namespace = role["metadata"]["namespace"].as_str();
+                user.grant(namespace, rules).await.unwrap();
+            }
+        }
         self.proxy.as_user(&user).unwrap()
     }
 
@@ -95,5 +138,15 @@ impl Tour {
         })
         .await;
         println!("  {what}");
+    }
+}
+
+/// `NAME/role.yaml`, or `NAME.role.yaml` for an example of one file.
+fn role_file(program: &str) -> PathBuf {
+    let examples = Path::new(env!("CARGO_MANIFEST_DIR")).join("src/bin");
+    let example = examples.join(Path::new(program).file_name().unwrap());
+    match example.is_dir() {
+        true => example.join("role.yaml"),
+        false => example.with_extension("role.yaml"),
     }
 }

@@ -1,8 +1,9 @@
-//! The operator reaches the same state whatever goes wrong, and then writes nothing.
-
 use serde_json::{Value, json};
-use windlass_testenv::{ControlPlane, Convergence, Run, State};
+use windlass_testenv::{Convergence, Run, State};
 
+use crate::{convergence::apart, tour::Tour};
+
+const PROGRAM: &str = env!("CARGO_BIN_EXE_workers");
 const TEMPLATE_VERSION: &str = "/spec/template/metadata/annotations/example.com~1secret-version";
 
 async fn set_secret(run: Run, token: &str) -> Result<Value, windlass_testenv::Error> {
@@ -21,18 +22,13 @@ fn has_latest_secret(state: &State) -> bool {
 
 #[tokio::test]
 async fn it_converges_and_then_is_quiet() -> Result<(), windlass_testenv::Error> {
-    let plane = ControlPlane::shared().await?;
+    let tour = apart().await;
+    drop(tour.start(PROGRAM, "workers", &[]).await);
     let operator = |access: &windlass_testenv::Access| {
-        let mut command = access.command(env!("CARGO_BIN_EXE_workers"));
+        let mut command = access.command(PROGRAM);
         command.args(["--health-probe-bind-address=0", "--metrics-bind-address=0"]);
         command
     };
-    // The operator installs its own kind, which the garbage collector must then hear of.
-    let installer = windlass_testenv::Process::spawn(&mut operator(plane))?;
-    let is_served = || async { plane.get("/apis/example.com/v1/workers").await.ok()? };
-    windlass_testenv::eventually("Workers are served", is_served).await;
-    drop(installer);
-    plane.refresh_garbage_collector().await?;
 
     Convergence::of_program(move |run| operator(run))
         .step("create", |run| async move {
@@ -54,7 +50,33 @@ async fn it_converges_and_then_is_quiet() -> Result<(), windlass_testenv::Error>
         .until(|state| state.objects().all(|object| object["kind"] == "Secret"))
         .mask(TEMPLATE_VERSION)
         .sample(3)
-        .check(plane)
+        .check(tour.plane)
         .await?;
     Ok(())
+}
+
+#[tokio::test]
+async fn tour() {
+    let tour = Tour::begin().await;
+    let _controller = tour.start(PROGRAM, "workers", &[]).await;
+    let worker = tour.path("apis/example.com/v1", "workers/mail");
+    let class = format!(
+        "/apis/scheduling.k8s.io/v1/priorityclasses/worker.{}.mail",
+        tour.namespace
+    );
+
+    println!("Creating the Worker `mail`, and then its Secret");
+    let spec = json!({"image": "example.com/mail:1", "secretName": "login"});
+    let metadata = json!({"namespace": tour.namespace, "name": "login"});
+    let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata});
+    for object in [tour.resource("Worker", "mail", spec), secret] {
+        tour.plane.apply(&object).await.unwrap();
+    }
+    tour.sees(&class, "/value", 1000).await;
+    tour.sees(&worker, "/status/conditions/0/reason", "UpToDate")
+        .await;
+
+    tour.delete(&worker).await;
+    tour.sees_gone(&class).await;
+    tour.check_role();
 }

@@ -1,16 +1,14 @@
-//! The `node-agent` example in a Pod, with the role that its manifest gives it.
+//! The `node-agent` example in a Pod, from the manifests that it prints.
 
 use anyhow::{Result, ensure};
 use serde_json::{Value, json};
-use windlass_testenv::Certificate;
+use windlass_testenv::{Certificate, Process};
 
 use super::beside_us;
 use super::cluster::{BUSYBOX, Cluster};
 use crate::image::{Image, Layer};
 
 const IMAGE: &str = "localhost/node-agent:1";
-const MANIFEST: &str =
-    include_str!("../../../../crates/windlass-examples/manifests/node-agent.yaml");
 
 pub(super) async fn check(cluster: &Cluster) -> Result<()> {
     println!("\nDeploying the node-agent example.");
@@ -71,31 +69,26 @@ async fn deploy(cluster: &Cluster) -> Result<()> {
     layer.program("node-agent", &beside_us("node-agent")?)?;
     layer.copy(certificate.folder(), "certificates".as_ref())?;
     image.add(&layer)?;
+    *image.settings() = json!({"User": "1001", "Entrypoint": ["/usr/local/bin/node-agent"]});
     cluster.load(IMAGE, &image).await?;
 
-    std::fs::write(cluster.folder.join("node-agent.yaml"), MANIFEST)?;
+    let mut print = cluster.command(&beside_us("node-agent")?);
+    print.args(["manifests", "--image", IMAGE, "--"]);
+    print.args([
+        "--certificates=/certificates",
+        "--webhook-url=https://127.0.0.1:9443",
+    ]);
+    let manifests = Process::run(&mut print).await?;
+    std::fs::write(cluster.folder.join("node-agent.yaml"), manifests)?;
+    let deployment = "--namespace=node-agent-system deployment node-agent";
+    // With no kube-proxy, the API server reaches the webhook on the node's own network.
+    let on_the_node = json!({"spec": {"template": {"spec": {"hostNetwork": true}}}});
     for line in [
         "apply --server-side --filename=node-agent.yaml",
-        "create namespace node-agent",
-        "create serviceaccount node-agent --namespace=node-agent",
-        "create clusterrolebinding node-agent --clusterrole=node-agent --serviceaccount=node-agent:node-agent",
+        &format!("patch {deployment} --patch={on_the_node}"),
+        &format!("rollout status {deployment} --timeout=240s"),
     ] {
         cluster.kubectl(line).await?;
     }
-    let container = json!({
-        "name": "controller",
-        "image": IMAGE,
-        "command": ["/usr/local/bin/node-agent", "--leader-elect", "--certificates=/certificates", "--webhook-url=https://127.0.0.1:9443"],
-        "readinessProbe": {"httpGet": {"path": "/readyz", "port": 8081}, "periodSeconds": 1},
-        "securityContext": {"runAsUser": 1001, "readOnlyRootFilesystem": true},
-    });
-    // With no kube-proxy, the API server reaches the webhook on the node's own network.
-    cluster.apply(&json!({
-        "apiVersion": "v1", "kind": "Pod",
-        "metadata": {"namespace": "node-agent", "name": "controller"},
-        "spec": {"serviceAccountName": "node-agent", "hostNetwork": true, "containers": [container]},
-    })).await?;
-    cluster
-        .until_condition("--namespace=node-agent pod controller", "Ready", "True")
-        .await
+    Ok(())
 }

@@ -1,36 +1,25 @@
-//! Runs the examples and the Helm operator on a control plane, and prints what only a running
-//! program can tell: the definition that it installs, and the metrics that it serves.
+//! Runs an example and the Helm operator on a control plane, and prints what only a running
+//! program can tell: the metrics that it serves.
 //!
 //! The output is one JSON object, for `cargo xtask codegen`.
 
 mod metrics;
-mod permissions;
 
 use std::{fs, path::Path, process::Command};
 
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
-use windlass_ownership::manifest;
-use windlass_testenv::{Access, Certificate, ControlPlane, Match, Process, eventually, free_port};
+use windlass_testenv::{Access, Certificate, ControlPlane, Process, eventually, free_port};
 
 pub(crate) async fn run() -> Result<()> {
     let plane = ControlPlane::start().await?;
     let (folder, certificate) = (tempfile::tempdir()?, Certificate::generate()?);
     let mut found = json!({});
-    for example in &permissions::EXAMPLES {
-        let proxy = plane.proxy()?;
-        let (mut command, metrics_address) = command(&proxy, example.name, &[])?;
-        add_arguments(&mut command, example.name, folder.path(), &certificate)?;
-        let _running = Process::spawn(&mut command)?;
-        let install = Match::writes().resource("customresourcedefinitions");
-        let definition = proxy.wait_for_request(install).await?.json();
-        let objects = [definition, example.cluster_role()];
-        found[format!("manifest {}", example.name)] = manifest::write(&objects)?.into();
-        if example.name == "node-agent" {
-            exercise_node_agent(&plane).await;
-            found["metrics manager"] = metrics::table(&metrics_address, "").await?.into();
-        }
-    }
+    let (mut command, metrics_address) = command(&plane, "node-agent", &[])?;
+    add_arguments(&mut command, &certificate)?;
+    let _running = Process::spawn(&mut command)?;
+    exercise_node_agent(&plane).await;
+    found["metrics manager"] = metrics::table(&metrics_address, "").await?.into();
     let shared = found["metrics manager"].as_str().unwrap_or_default();
     found["metrics operator"] = operator_metrics(&plane, folder.path(), shared)
         .await?
@@ -47,21 +36,12 @@ fn command(access: &Access, name: &str, first: &[&str]) -> Result<(Command, Stri
     Ok((command, address))
 }
 
-fn add_arguments(
-    command: &mut Command,
-    example: &str,
-    folder: &Path,
-    certificate: &Certificate,
-) -> Result<()> {
-    if example == "notes" {
-        command.arg("--folder").arg(folder);
-    } else if example == "node-agent" {
-        let address = format!("127.0.0.1:{}", free_port()?);
-        command.arg("--certificates").arg(certificate.folder());
-        command.arg(format!("--webhook-bind-address={address}"));
-        command.arg(format!("--webhook-url=https://{address}"));
-        command.args(["--leader-elect", "--leader-election-namespace=default"]);
-    }
+fn add_arguments(command: &mut Command, certificate: &Certificate) -> Result<()> {
+    let address = format!("127.0.0.1:{}", free_port()?);
+    command.arg("--certificates").arg(certificate.folder());
+    command.arg(format!("--webhook-bind-address={address}"));
+    command.arg(format!("--webhook-url=https://{address}"));
+    command.args(["--leader-elect", "--leader-election-namespace=default"]);
     Ok(())
 }
 
@@ -84,9 +64,20 @@ async fn exercise_node_agent(plane: &ControlPlane) {
 }
 
 async fn operator_metrics(plane: &ControlPlane, folder: &Path, shared: &str) -> Result<String> {
+    let schema = json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true});
+    let version = json!({
+        "name": "v1", "served": true, "storage": true,
+        "subresources": {"status": {}}, "schema": {"openAPIV3Schema": schema},
+    });
+    let names = json!({"kind": "Page", "plural": "pages"});
+    plane.apply(&json!({
+        "apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition",
+        "metadata": {"name": "pages.example.com"},
+        "spec": {"group": "example.com", "names": names, "scope": "Namespaced", "versions": [version]},
+    })).await?;
     let mut page = resource("Page", json!({"text": ""}));
     page["metadata"]["annotations"] = json!({"windlass.dev/paused": "true"});
-    plane.apply(&page).await?;
+    eventually("Pages are served", || plane.apply(&page)).await;
     let chart = crate::demo::CHART;
     let watch = json!({"group": "example.com", "version": "v1", "kind": "Page", "chart": chart});
     let watches = folder.join("watches.yaml");

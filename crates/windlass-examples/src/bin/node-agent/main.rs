@@ -47,7 +47,10 @@ impl Reconciler for Agents {
 
 #[tokio::main]
 async fn main() -> anyhow::Result<()> {
-    let arguments = Arguments::parse();
+    let arguments: Arguments = Manifests::new("node-agent")
+        .definition(NodeAgent::crd())
+        .role(include_str!("role.yaml"))
+        .parse_or_print();
     let builder = Manager::builder("node-agent").flags(arguments.manager.clone());
     let manager = builder.build().await?;
     manager.install(NodeAgent::crd()).await?;

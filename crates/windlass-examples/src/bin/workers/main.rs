@@ -11,8 +11,9 @@ use crate::{api::Worker, reconciler::Workers};
 
 #[tokio::main]
 async fn main() -> anyhow::Result<()> {
-    let builder = Manager::builder("workers").flags(Flags::parse());
-    let manager = builder.build().await?;
+    let manifests = Manifests::new("workers").definition(Worker::crd());
+    let flags = manifests.role(include_str!("role.yaml")).parse_or_print();
+    let manager = Manager::builder("workers").flags(flags).build().await?;
     manager.install(Worker::crd()).await?;
 
     let query = Query::of::<Secret>().detail(Detail::Metadata);

@@ -1,0 +1,14 @@
+# The program's ClusterRole. `WINDLASS_ROLE=add cargo xtask e2e tour` adds what its tour needs.
+- {apiGroups: [""], resources: ["events"], verbs: ["create", "patch"]}
+- {apiGroups: [""], resources: ["namespaces"], verbs: ["get", "list", "watch"]}
+- {apiGroups: [""], resources: ["persistentvolumeclaims"], verbs: ["list"]}
+- {apiGroups: [""], resources: ["pods"], verbs: ["list"]}
+- {apiGroups: [""], resources: ["secrets"], verbs: ["get", "list", "watch", "create", "update", "patch", "delete"]}
+- {apiGroups: [""], resources: ["services"], verbs: ["get", "list", "watch", "create", "update", "patch", "delete"]}
+- {apiGroups: ["apiextensions.k8s.io"], resources: ["customresourcedefinitions"], verbs: ["create"]}
+- {apiGroups: ["apiextensions.k8s.io"], resources: ["customresourcedefinitions"], resourceNames: ["databases.example.com"], verbs: ["get", "patch"]}
+- {apiGroups: ["apps"], resources: ["statefulsets"], verbs: ["get", "list", "watch", "create", "update", "patch", "delete"]}
+- {apiGroups: ["batch"], resources: ["jobs"], verbs: ["get", "list", "watch", "create", "update", "patch", "delete"]}
+- {apiGroups: ["example.com"], resources: ["databases"], verbs: ["get", "list", "watch", "patch"]}
+- {apiGroups: ["example.com"], resources: ["databases/finalizers"], verbs: ["update"]}
+- {apiGroups: ["example.com"], resources: ["databases/status"], verbs: ["patch"]}

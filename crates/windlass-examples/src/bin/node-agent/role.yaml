@@ -1,0 +1,16 @@
+# The program's ClusterRole. `WINDLASS_ROLE=add cargo xtask e2e tour` adds what its tour needs.
+- {apiGroups: [""], resources: ["configmaps"], verbs: ["get", "list", "watch", "create", "update", "patch", "delete"]}
+- {apiGroups: [""], resources: ["events"], verbs: ["create", "patch"]}
+- {apiGroups: [""], resources: ["namespaces"], verbs: ["get", "list", "watch"]}
+- {apiGroups: [""], resources: ["nodes"], verbs: ["get"]}
+- {apiGroups: [""], resources: ["serviceaccounts"], verbs: ["get", "list", "watch", "create", "update", "patch", "delete"]}
+- {apiGroups: ["admissionregistration.k8s.io"], resources: ["mutatingwebhookconfigurations"], resourceNames: ["nodeagents.example.com"], verbs: ["get", "create", "patch"]}
+- {apiGroups: ["admissionregistration.k8s.io"], resources: ["validatingwebhookconfigurations"], resourceNames: ["nodeagents.example.com"], verbs: ["get", "create", "patch"]}
+- {apiGroups: ["apiextensions.k8s.io"], resources: ["customresourcedefinitions"], verbs: ["create"]}
+- {apiGroups: ["apiextensions.k8s.io"], resources: ["customresourcedefinitions"], resourceNames: ["nodeagents.example.com"], verbs: ["get", "patch"]}
+- {apiGroups: ["apps"], resources: ["daemonsets"], verbs: ["get", "list", "watch", "create", "update", "patch", "delete"]}
+- {apiGroups: ["example.com"], resources: ["nodeagents"], verbs: ["get", "list", "watch", "patch"]}
+- {apiGroups: ["example.com"], resources: ["nodeagents/finalizers"], verbs: ["update"]}
+- {apiGroups: ["example.com"], resources: ["nodeagents/status"], verbs: ["patch"]}
+- {apiGroups: ["rbac.authorization.k8s.io"], resources: ["clusterrolebindings"], verbs: ["get", "list", "watch", "create", "update", "patch", "delete"]}
+- {apiGroups: ["rbac.authorization.k8s.io"], resources: ["clusterroles"], verbs: ["get", "list", "watch", "create", "update", "patch", "delete"]}

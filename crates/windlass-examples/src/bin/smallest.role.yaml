@@ -1,0 +1,9 @@
+# The program's ClusterRole. `WINDLASS_ROLE=add cargo xtask e2e tour` adds what its tour needs.
+- {apiGroups: [""], resources: ["configmaps"], verbs: ["get", "list", "watch", "create", "update", "patch", "delete"]}
+- {apiGroups: [""], resources: ["events"], verbs: ["create", "patch"]}
+- {apiGroups: [""], resources: ["namespaces"], verbs: ["get", "list", "watch"]}
+- {apiGroups: ["apiextensions.k8s.io"], resources: ["customresourcedefinitions"], verbs: ["create"]}
+- {apiGroups: ["apiextensions.k8s.io"], resources: ["customresourcedefinitions"], resourceNames: ["pages.example.com"], verbs: ["get", "patch"]}
+- {apiGroups: ["example.com"], resources: ["pages"], verbs: ["get", "list", "watch", "patch"]}
+- {apiGroups: ["example.com"], resources: ["pages/finalizers"], verbs: ["update"]}
+- {apiGroups: ["example.com"], resources: ["pages/status"], verbs: ["patch"]}

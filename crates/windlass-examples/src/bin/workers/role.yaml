@@ -1,0 +1,11 @@
+# The program's ClusterRole. `WINDLASS_ROLE=add cargo xtask e2e tour` adds what its tour needs.
+- {apiGroups: [""], resources: ["events"], verbs: ["create", "patch"]}
+- {apiGroups: [""], resources: ["namespaces"], verbs: ["get", "list", "watch"]}
+- {apiGroups: [""], resources: ["secrets"], verbs: ["get", "list", "watch"]}
+- {apiGroups: ["apiextensions.k8s.io"], resources: ["customresourcedefinitions"], verbs: ["create"]}
+- {apiGroups: ["apiextensions.k8s.io"], resources: ["customresourcedefinitions"], resourceNames: ["workers.example.com"], verbs: ["get", "patch"]}
+- {apiGroups: ["apps"], resources: ["deployments"], verbs: ["get", "list", "watch", "create", "update", "patch", "delete"]}
+- {apiGroups: ["example.com"], resources: ["workers"], verbs: ["get", "list", "watch", "patch"]}
+- {apiGroups: ["example.com"], resources: ["workers/finalizers"], verbs: ["update"]}
+- {apiGroups: ["example.com"], resources: ["workers/status"], verbs: ["patch"]}
+- {apiGroups: ["scheduling.k8s.io"], resources: ["priorityclasses"], verbs: ["get", "list", "watch", "create", "update", "patch", "delete"]}
