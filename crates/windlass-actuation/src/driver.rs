@@ -44,8 +44,10 @@ pub(crate) async fn drive(turn: &Turn, desired: &Desired, access: Access) -> Res
         .field_manager
         .as_deref()
         .unwrap_or(owner.writer.field_manager());
+    let as_user =
+        (turn.findings.lock().user.as_ref()).map(|user| owner.writer.clone().acting_as(user));
     let sender = &Sender {
-        writer: &owner.writer,
+        writer: as_user.as_ref().unwrap_or(&owner.writer),
         manager,
         is_dry: desired.is_dry,
     };

@@ -67,6 +67,12 @@ impl Subject {
         self.turn.findings.lock().warning_mask = Some(Box::new(mask));
     }
 
+    /// From here to the end of the reconcile, children are written and deleted with the rights of
+    /// `user`, or with none, the controller's own. Reads, status and Events are not affected.
+    pub fn act_as(&self, user: Option<&str>) {
+        self.turn.findings.lock().user = user.map(str::to_owned);
+    }
+
     /// What the [`Gate`](crate::Gate) says, given the pauses of its namespace and the controller.
     pub async fn verdict(&self) -> Result<Verdict, Error> {
         self.turn.verdict().await

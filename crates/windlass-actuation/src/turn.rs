@@ -44,6 +44,8 @@ pub(crate) struct Findings {
     /// The last plan that was applied, and why its children are not ready.
     pub(crate) plan: Option<Plan>,
     pub(crate) obstacle: Option<Condition>,
+    /// Whose rights the writes to children have, if not the controller's.
+    pub(crate) user: Option<String>,
     pub(crate) warning_mask: Option<Mask>,
     pub(crate) is_outdated: bool,
     pub(crate) next_round: Option<Duration>,

@@ -1,6 +1,6 @@
 //! One HTTP exchange with the API server, as raw bytes.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use http::{Method, Response, StatusCode, header};
@@ -27,6 +27,7 @@ pub(crate) struct Request {
     path: String,
     parameters: Vec<(&'static str, String)>,
     accept: &'static str,
+    user: Option<Arc<str>>,
     body: Option<(&'static str, Bytes)>,
 }
 
@@ -43,6 +44,7 @@ impl Request {
             path,
             parameters: Vec::new(),
             accept: JSON,
+            user: None,
             body: None,
         }
     }
@@ -63,6 +65,10 @@ impl Request {
 
     pub(crate) fn accept(self, accept: &'static str) -> Self {
         Self { accept, ..self }
+    }
+
+    pub(crate) fn acting_as(self, user: Option<Arc<str>>) -> Self {
+        Self { user, ..self }
     }
 
     pub(crate) fn body(self, content_type: &'static str, body: String) -> Self {
@@ -117,6 +123,8 @@ impl Request {
             .method(&self.method)
             .uri(uri)
             .header(header::ACCEPT, self.accept);
+        let request =
+            (self.user.iter()).fold(request, |it, user| it.header("Impersonate-User", &**user));
         match &self.body {
             Some((content_type, body)) => request
                 .header(header::CONTENT_TYPE, *content_type)

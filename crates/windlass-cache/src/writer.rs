@@ -25,6 +25,7 @@ pub struct Writer {
     cache: Cache,
     field_manager: Arc<str>,
     fence: Option<Fence>,
+    user: Option<Arc<str>>,
     account: Option<(Ledger, Key)>,
     warnings: Arc<Mutex<Vec<(ObjectId, String)>>>,
 }
@@ -35,6 +36,7 @@ impl Writer {
             cache,
             field_manager: field_manager.into(),
             fence: None,
+            user: None,
             account: None,
             warnings: Arc::default(),
         }
@@ -49,6 +51,14 @@ impl Writer {
     #[must_use]
     pub fn fenced(mut self, fence: Fence) -> Self {
         self.fence = Some(fence);
+        self
+    }
+
+    /// A writer whose requests have only the rights of `user`, such as
+    /// `system:serviceaccount:NAMESPACE:NAME`. The client must be allowed to impersonate them.
+    #[must_use]
+    pub fn acting_as(mut self, user: &str) -> Self {
+        self.user = Some(user.into());
         self
     }
 
@@ -92,7 +102,7 @@ impl Writer {
     async fn try_write(&self, write: Write) -> Result<Object, Cause> {
         let write = (write.prepare(self.cache.mapper(), &self.field_manager)).await?;
         let mut flight = self.record(&write.id, write.dry_run);
-        let reply = self.send(&write.request, &write.id, &mut flight).await?;
+        let reply = self.send(write.request, &write.id, &mut flight).await?;
         let object = Object::from_reply(write.id.gvk(), &reply.body)?;
         if !write.dry_run {
             let id = if write.returns_object {
@@ -118,7 +128,7 @@ impl Writer {
     async fn try_delete(&self, delete: &Delete) -> Result<Deleted, Cause> {
         let (mapping, id) = resolve(self.cache.mapper(), &delete.id).await?;
         let mut flight = self.record(&id, false);
-        let reply = match self.send(&delete.request(&mapping), &id, &mut flight).await {
+        let reply = match self.send(delete.request(&mapping), &id, &mut flight).await {
             Err(cause) if cause.code() == Some(404) => {
                 flight.ends((delete.uid.clone()).map_or(Effect::Unknown, Effect::Removed));
                 return Ok(Deleted::Absent);
@@ -150,10 +160,11 @@ impl Writer {
     /// Leaves the flight's effect unknown, unless the server certainly did nothing.
     async fn send(
         &self,
-        request: &Request,
+        request: Request,
         id: &ObjectId,
         flight: &mut InFlight<'_>,
     ) -> Result<Reply, Cause> {
+        let request = request.acting_as(self.user.clone());
         let attempts = async {
             let mut throttling = Throttling::default();
             loop {

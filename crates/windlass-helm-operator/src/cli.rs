@@ -4,17 +4,26 @@ mod logging;
 #[cfg(test)]
 mod tests;
 
-use std::{num::NonZeroUsize, path::PathBuf, thread::available_parallelism, time::Duration};
+use std::{
+    num::NonZeroUsize, path::PathBuf, sync::Arc, thread::available_parallelism, time::Duration,
+};
 
 use anyhow::{Context, Result, ensure};
 use clap::{
     Arg, ArgAction, Args, CommandFactory, FromArgMatches, Parser, Subcommand, value_parser,
 };
 use windlass::Flags;
-use windlass_helm::Program;
+use windlass_helm::{Program, Renderer};
 
 use self::logging::LogFlags;
-use crate::{duration, init::InitFlags, settings::Settings, watches::check_name};
+use crate::{
+    duration,
+    init::InitFlags,
+    overrides::Environment,
+    plan::PlanFlags,
+    settings::Settings,
+    watches::{self, Watch, check_name},
+};
 
 /// A short `--helm-timeout` is meant for hooks, and must not fail renders on a busy machine.
 const SHORTEST_RENDER_TIMEOUT: Duration = Duration::from_secs(60);
@@ -33,6 +42,9 @@ pub(crate) enum Command {
     // An image's entry point sets flags that a Deployment's arguments set again.
     #[command(args_override_self = true)]
     Run(Box<RunFlags>),
+    /// Say what `run` would do, and write nothing; exit with 1 for changes and 2 for an error
+    #[command(args_override_self = true)]
+    Plan(Box<PlanFlags>),
     /// Write a project that deploys an operator for a chart
     Init(Box<InitFlags>),
     /// Print the JSON Schema of watches.yaml
@@ -107,10 +119,13 @@ impl Command {
     pub(crate) fn parse(
         arguments: impl IntoIterator<Item = std::ffi::OsString>,
     ) -> Result<Self, clap::Error> {
-        let command = Cli::command().mut_subcommand("run", |run| {
-            run.mut_args(with_go_booleans)
+        let as_in_go = |it: clap::Command| {
+            it.mut_args(with_go_booleans)
                 .mut_args(with_operator_sdk_names)
-        });
+        };
+        let command = Cli::command()
+            .mut_subcommand("run", as_in_go)
+            .mut_subcommand("plan", as_in_go);
         Ok(Cli::from_arg_matches(&command.try_get_matches_from(arguments)?)?.command)
     }
 }
@@ -151,7 +166,25 @@ fn with_go_booleans(flag: Arg) -> Arg {
 }
 
 impl RunFlags {
-    pub(crate) fn helm(&self) -> Program {
+    pub(crate) fn watches(&self) -> Result<Vec<Watch>> {
+        watches::load(
+            &self.watches_file,
+            self.reconcile_period,
+            &Environment::of_process(),
+        )
+    }
+
+    pub(crate) async fn renderer(&self) -> Result<Arc<dyn Renderer>> {
+        let helm = self.helm();
+        let version = helm
+            .version()
+            .await
+            .context("put Helm on PATH, or name it with --helm")?;
+        tracing::info!(version, "found Helm");
+        Ok(Arc::new(helm))
+    }
+
+    fn helm(&self) -> Program {
         let program = Program::new(&self.helm.helm)
             .timeout(self.helm.helm_timeout.max(SHORTEST_RENDER_TIMEOUT))
             .max_processes(self.helm.max_helm_processes.get());

@@ -6,6 +6,7 @@
 //! ```text
 //! windlass-helm-operator init --chart ./web --output web-operator
 //! windlass-helm-operator run --watches-file watches.yaml
+//! windlass-helm-operator plan --watches-file watches.yaml
 //! ```
 //!
 //! As a library it runs with any [`Renderer`](windlass_helm::Renderer), such as one that needs no
@@ -17,6 +18,7 @@ mod init;
 mod metrics;
 mod names;
 mod overrides;
+mod plan;
 mod reconciler;
 mod run;
 mod settings;
@@ -28,8 +30,9 @@ use std::{
 };
 
 use anyhow::Result;
+use tokio::runtime::Runtime;
 
-use self::cli::Command;
+use self::{cli::Command, names::PROGRAM};
 pub use self::{
     reconciler::{Operator, register},
     settings::Settings,
@@ -45,21 +48,26 @@ const COMMIT: &str = match option_env!("WINDLASS_COMMIT") {
 /// The whole program, on this process's arguments.
 pub fn main() -> ExitCode {
     let command = Command::parse(std::env::args_os()).unwrap_or_else(|error| error.exit());
-    match execute(command) {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(error) => {
-            eprintln!("error: {error:#}");
-            ExitCode::FAILURE
-        }
-    }
+    let failure = if matches!(command, Command::Plan(_)) {
+        plan::FAILURE
+    } else {
+        1
+    };
+    ExitCode::from(execute(command).unwrap_or_else(|error| {
+        eprintln!("error: {error:#}");
+        failure
+    }))
 }
 
-fn execute(command: Command) -> Result<()> {
+/// Gives the exit code.
+fn execute(command: Command) -> Result<u8> {
     let report = match command {
-        Command::Run(flags) => return tokio::runtime::Runtime::new()?.block_on(run::run(&flags)),
+        Command::Run(flags) => return Runtime::new()?.block_on(run::run(&flags)).map(|()| 0),
+        Command::Plan(flags) => return Runtime::new()?.block_on(plan::plan(&flags)),
         Command::Init(flags) => init::init(&flags)?,
         Command::Schema => watches::schema(),
-        Command::Version => format!("windlass-helm-operator {VERSION} (commit {COMMIT})\n"),
+        Command::Version => format!("{PROGRAM} {VERSION} (commit {COMMIT})\n"),
     };
-    Ok(io::stdout().write_all(report.as_bytes())?)
+    io::stdout().write_all(report.as_bytes())?;
+    Ok(0)
 }

@@ -1,5 +1,7 @@
 //! The labels, annotations and finalizers that users see.
 
+pub(crate) const PROGRAM: &str = "windlass-helm-operator";
+
 /// Plain Helm's own, so that it and the operator can take turns.
 pub(crate) const FIELD_MANAGER: &str = "helm";
 
@@ -16,3 +18,17 @@ pub(crate) const DELETION_POLICY: &str = "cnrm.cloud.google.com/deletion-policy"
 pub(crate) const UPGRADE_REQUEST: &str = "windlass.dev/upgrade-request";
 pub(crate) const ADOPT_RELEASE: &str = "windlass.dev/adopt-release";
 pub(crate) const TRACK_READINESS: &str = "windlass.dev/track-readiness";
+pub(crate) const TIMEOUT: &str = "windlass.dev/timeout";
+pub(crate) const VALUES_FROM: &str = "windlass.dev/values-from";
+/// The label by which a Secret or ConfigMap agrees to be read as values.
+pub(crate) const VALUES_CONSENT: &str = "windlass.dev/values";
+
+pub(crate) const DEPLOYED_RELEASE: &str = "deployedRelease";
+/// Where Windlass 0.1 listed what an unfinished Helm run may have made.
+pub(crate) const PENDING_OBJECTS: &str = "pendingObjects";
+pub(crate) const OWN_STATUS_FIELDS: [&str; 4] = [
+    "conditions",
+    "observedGeneration",
+    DEPLOYED_RELEASE,
+    PENDING_OBJECTS,
+];

@@ -12,12 +12,18 @@ mod fields;
 mod memory;
 mod objects;
 mod options;
+mod preview;
+mod previewer;
 mod rehearse;
 mod repair;
 mod resource;
+mod rollout;
+mod sources;
 mod status;
+mod status_fields;
 mod steps;
 mod store;
+mod tenant;
 mod uninstall;
 
 use std::{fmt, sync::Arc, time::Duration};
@@ -32,7 +38,8 @@ use windlass::{
 };
 use windlass_helm::Renderer;
 
-use self::{memory::Memory, resource::Resource};
+pub(crate) use self::previewer::{Forecasts, register_previews};
+use self::{memory::Memory, resource::Resource, rollout::Rollout};
 use crate::{
     Settings, Watch,
     names::{FINALIZER, LEGACY_FINALIZER},
@@ -45,6 +52,17 @@ pub fn register(
     watches: Vec<Watch>,
     renderer: &Arc<dyn Renderer>,
 ) -> anyhow::Result<()> {
+    register_each(manager, settings, watches, |watch| {
+        Operator::new(watch, settings.clone(), Arc::clone(renderer))
+    })
+}
+
+fn register_each<R: Reconciler>(
+    manager: &Manager,
+    settings: &Settings,
+    watches: Vec<Watch>,
+    reconciler: impl Fn(Watch) -> R,
+) -> anyhow::Result<()> {
     let names: Vec<_> = watches
         .iter()
         .map(|watch| controller_name(watch, &watches))
@@ -52,11 +70,7 @@ pub fn register(
     for (watch, name) in watches.into_iter().zip(names) {
         let query = watch.query();
         manager
-            .controller_for(
-                &name,
-                query,
-                Operator::new(watch, settings.clone(), Arc::clone(renderer)),
-            )
+            .controller_for(&name, query, reconciler(watch))
             .concurrency(settings.max_concurrent_reconciles)
             // Each render has a deadline, but the wait for a turn has none.
             .timeout(Duration::MAX)
@@ -83,6 +97,7 @@ pub struct Operator {
     settings: Settings,
     renderer: Arc<dyn Renderer>,
     memory: Memory,
+    rollout: Rollout,
 }
 
 impl Operator {
@@ -93,7 +108,12 @@ impl Operator {
             settings,
             renderer,
             memory: Memory::default(),
+            rollout: Rollout::default(),
         }
+    }
+
+    fn finalizing_policy() -> Policy {
+        Policy::default().finalizer(FINALIZER, [LEGACY_FINALIZER])
     }
 }
 
@@ -103,8 +123,7 @@ impl Reconciler for Operator {
     type Object = IgnoredAny;
 
     fn policy(&self) -> Policy {
-        Policy::default()
-            .finalizer(FINALIZER, [LEGACY_FINALIZER])
+        Self::finalizing_policy()
             .with_cleanup()
             .interval(Duration::ZERO)
     }
@@ -130,6 +149,7 @@ impl Reconciler for Operator {
 
     fn forget(&self, key: &Key) {
         self.memory.forget(key);
+        self.rollout.forget(key);
     }
 }
 

@@ -1,5 +1,6 @@
 //! `watches.yaml`: which kinds of custom resource the operator serves, and with which charts.
 
+mod status_field;
 #[cfg(test)]
 mod tests;
 
@@ -20,6 +21,7 @@ use windlass::ownership::yaml;
 use windlass::{actuation::Ignore, cache::Query};
 use windlass_helm::ChartSource;
 
+pub(crate) use self::status_field::StatusField;
 use crate::{
     duration,
     overrides::{Environment, Overrides},
@@ -40,6 +42,28 @@ pub struct Watch {
     pub(crate) upgrade_crds: bool,
     pub(crate) ignore_fields: Vec<Ignore>,
     pub(crate) track_readiness: bool,
+    pub(crate) service_account: Option<String>,
+    pub(crate) status_fields: Vec<StatusField>,
+    pub(crate) rollout: RolloutLimits,
+}
+
+/// The brake on upgrades to a new chart or new overrides.
+#[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct RolloutLimits {
+    /// The releases that are upgraded at a time; 0 for any number.
+    pub(crate) max_concurrent: usize,
+    /// No more are begun while this many have failed; 0 for any number.
+    pub(crate) max_failures: usize,
+}
+
+impl Default for RolloutLimits {
+    fn default() -> Self {
+        Self {
+            max_concurrent: 10,
+            max_failures: 3,
+        }
+    }
 }
 
 impl Watch {
@@ -55,12 +79,16 @@ impl Watch {
             upgrade_crds: false,
             ignore_fields: Vec::new(),
             track_readiness: false,
+            service_account: None,
+            status_fields: Vec::new(),
+            rollout: RolloutLimits::default(),
         }
     }
 
     fn deploys_as(&self, other: &Self) -> bool {
         self.chart.path() == other.chart.path()
             && self.selector == other.selector
+            && self.service_account == other.service_account
             && self.overrides.iter().eq(other.overrides.iter())
     }
 
@@ -115,6 +143,13 @@ struct Entry {
     ignore_fields: Option<Vec<String>>,
     /// Whether Ready waits for the workloads.
     track_readiness: Option<bool>,
+    /// The account, in each release's namespace, whose rights the release is written with.
+    #[serde(alias = "serviceAccountName")]
+    service_account: Option<String>,
+    /// Fields of status, each copied from an object of the release: `Kind[/name]:/json/pointer`.
+    status_fields: Option<BTreeMap<String, String>>,
+    /// The brake on upgrades to a new chart or new overrides.
+    rollout: Option<RolloutLimits>,
 }
 
 #[derive(Default)]
@@ -185,7 +220,7 @@ impl Document {
                     );
                 }
                 Some(first) => bail!(
-                    "[{index}]: [{first}] watches the same objects in another version, with another chart, selector or overrideValues"
+                    "[{index}]: [{first}] watches the same objects in another version, with another chart, selector, serviceAccount or overrideValues"
                 ),
             }
         }
@@ -254,6 +289,12 @@ impl Entry {
             .iter()
             .flatten()
             .map(|rule| rule.parse::<Ignore>());
+        if let Some(account) = &self.service_account {
+            check_name(account, "-.").with_context(|| field("serviceAccount"))?;
+        }
+        let status_fields = self.status_fields.iter().flatten().map(|(name, rule)| {
+            StatusField::new(name, rule).with_context(|| field(&format!("statusFields.{name}")))
+        });
         Ok(Watch {
             gvk: Gvk::new(&group, &version, &kind),
             chart: ChartSource::open(&chart).with_context(|| field("chart"))?,
@@ -269,6 +310,9 @@ impl Entry {
                 .collect::<Result<_, _>>()
                 .with_context(|| field("ignoreFields"))?,
             track_readiness: self.track_readiness.unwrap_or(false),
+            service_account: self.service_account,
+            status_fields: status_fields.collect::<Result<_>>()?,
+            rollout: self.rollout.unwrap_or_default(),
         })
     }
 }

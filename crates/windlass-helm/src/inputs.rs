@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 use windlass_ownership::Owner;
 
-use crate::{Chart, Values};
+use crate::{Chart, Values, merge};
 
 /// Everything that decides what a release should be. A record keeps a digest of it.
 #[derive(Clone)]
@@ -12,6 +12,8 @@ pub struct Inputs {
     pub(crate) owner: Owner,
     chart: Arc<Chart>,
     values: Values,
+    /// Those that may be shown, if there are others.
+    public: Option<Values>,
     upgrades_crds: bool,
     pub(crate) request: Option<String>,
 }
@@ -23,9 +25,28 @@ impl Inputs {
             owner,
             chart,
             values,
+            public: None,
             upgrades_crds: false,
             request: None,
         }
+    }
+
+    /// Lays the values over `confidential` ones, which stay off Helm's command line.
+    pub fn over(mut self, mut confidential: Values) -> Self {
+        merge(&mut confidential, &self.values);
+        let upper = std::mem::replace(&mut self.values, confidential);
+        self.public.get_or_insert(upper);
+        self
+    }
+
+    /// Whether any values are [confidential](Self::over).
+    pub fn is_confidential(&self) -> bool {
+        self.public.is_some()
+    }
+
+    /// The values without the confidential ones.
+    pub fn public_values(&self) -> &Values {
+        self.public.as_ref().unwrap_or(&self.values)
     }
 
     /// Says whether an upgrade updates the objects under `crds/`.

@@ -37,6 +37,7 @@ mod record;
 mod redact;
 mod release;
 mod renderer;
+mod rights;
 #[cfg(test)]
 mod tests;
 mod values;
@@ -52,4 +53,5 @@ pub use record::{Record, State};
 pub use redact::Redactor;
 pub use release::{CHART_LABEL, Likeness, Release, check_name, is_member, mark_as_member};
 pub use renderer::{Renderer, Request};
-pub use values::{Values, merge};
+pub use rights::with_missing_rules;
+pub use values::{Values, merge, read_values};

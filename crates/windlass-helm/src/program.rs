@@ -1,5 +1,6 @@
 //! The Helm program as a renderer: a bounded number of dry runs, given names and values as data.
 
+mod in_cluster;
 mod values;
 
 use std::{
@@ -101,12 +102,17 @@ impl Program {
             "--output=json",
             "--disable-openapi-validation",
         ]);
-        if let Some(path) = &self.kubeconfig {
+        let kubeconfig = match (&self.kubeconfig, request.user) {
+            (None, Some(_)) => in_cluster::kubeconfig_in(folder)?,
+            (given, _) => given.clone(),
+        };
+        if let Some(path) = kubeconfig {
             command.arg("--kubeconfig").arg(path);
         }
+        command.args(request.user.map(|user| format!("--kube-as-user={user}")));
         command
             .arg("--values=-")
-            .args(values::integer_flags(request.values)?);
+            .args(values::integer_flags(request.public_values)?);
         let namespace = request.release.namespace().unwrap_or_default();
         command.args([
             &format!("--namespace={namespace}"),

@@ -18,6 +18,7 @@ const REPLACES: &str = "windlass.dev/replaces";
 const PROGRESS: &str = "windlass.dev/progress";
 /// Helm copies labels to the next revision, whoever makes it. This says which one they were for.
 const REVISION: &str = "windlass.dev/revision";
+const CONFIDENTIAL: &str = "windlass.dev/confidential";
 const NONE: &str = "none";
 
 /// A new record leaves room for the longest description, so that its end can always be stored.
@@ -119,6 +120,11 @@ impl Record {
         self.stamp(DIGEST)
     }
 
+    /// Whether it, or a revision that plain Helm made it from, has [confidential](Inputs::over) values.
+    pub fn is_confidential(&self) -> bool {
+        self.label(CONFIDENTIAL).is_some()
+    }
+
     /// The revision whose objects go unless this one has them too.
     pub fn replaces(&self) -> Option<u32> {
         self.stamp(REPLACES)?.parse().ok()
@@ -178,7 +184,8 @@ impl Record {
         self.label(OWNER).and(self.digest()).is_some()
     }
 
-    pub(crate) fn answers(&self, inputs: &Inputs) -> bool {
+    /// Whether it has answered the inputs' [request](Inputs::request), if they have one.
+    pub fn answers(&self, inputs: &Inputs) -> bool {
         inputs
             .request
             .as_deref()
@@ -247,7 +254,7 @@ impl Record {
             REPLACES: NONE,
             PROGRESS: progress.to_string(),
         });
-        for key in [DIGEST, REQUEST] {
+        for key in [DIGEST, REQUEST, CONFIDENTIAL] {
             if let Some(value) = self.stamp(key) {
                 labels[key] = value.into();
             }
@@ -309,7 +316,7 @@ impl Record {
 }
 
 fn stamp_of(inputs: &Inputs, operation: Operation, revision: u32) -> Value {
-    json!({
+    let mut labels = json!({
         Record::CHART_LABEL: inputs.chart().name(),
         OWNER: inputs.owner.uid(),
         OWNER_KIND: kind_of(&inputs.owner),
@@ -317,7 +324,11 @@ fn stamp_of(inputs: &Inputs, operation: Operation, revision: u32) -> Value {
         REQUEST: inputs.request.as_deref().unwrap_or(NONE),
         ACTION: operation.name(),
         REVISION: revision.to_string(),
-    })
+    });
+    if inputs.is_confidential() {
+        labels[CONFIDENTIAL] = "true".into();
+    }
+    labels
 }
 
 fn secret(

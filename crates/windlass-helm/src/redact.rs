@@ -5,7 +5,7 @@ use std::{cmp::Reverse, collections::BTreeSet, fmt};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value;
 
-use crate::Values;
+use crate::{Values, rights::missing_rules};
 
 const MASK: &str = "****";
 /// A shorter value is masked only where it stands alone in quotes, or it would garble the message.
@@ -65,8 +65,31 @@ impl Redactor {
         self.public.insert(text.to_owned());
     }
 
-    /// `message` on one line, without the values, and at most 2 KB long.
+    /// Whether a hidden value is anywhere in `value`. A short one counts only if it is a whole string.
+    pub fn is_in(&self, value: &Value) -> bool {
+        let is_in_text = |text: &str| {
+            self.hidden().any(|secret| {
+                text == secret || (secret.len() >= SHORTEST_UNQUOTED && text.contains(secret))
+            })
+        };
+        match value {
+            Value::Object(fields) => fields
+                .iter()
+                .any(|(key, value)| is_in_text(key) || self.is_in(value)),
+            Value::Array(items) => items.iter().any(|item| self.is_in(item)),
+            Value::String(text) => is_in_text(text),
+            Value::Number(number) => is_in_text(&number.to_string()),
+            Value::Null | Value::Bool(_) => false,
+        }
+    }
+
+    /// `message` on one line, without the values, and at most 2 KB long. After it come the RBAC
+    /// rules that it shows to be missing.
     pub fn clean(&self, message: &str) -> String {
+        self.mask(message) + &missing_rules(message)
+    }
+
+    fn mask(&self, message: &str) -> String {
         let mut text = message[..message.floor_char_boundary(LONGEST_INPUT)].to_owned();
         for secret in self
             .hidden()

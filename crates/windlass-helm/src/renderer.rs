@@ -25,6 +25,10 @@ pub struct Request<'a> {
     pub chart: &'a Chart,
     /// The values that win over the chart's own.
     pub values: &'a Values,
+    /// Those of them that a command line may show.
+    pub public_values: &'a Values,
+    /// Whose rights `lookup` has, if not the renderer's own.
+    pub user: Option<&'a str>,
     /// An install or an upgrade.
     pub operation: Operation,
     /// The revision that the result is to become.
@@ -32,7 +36,7 @@ pub struct Request<'a> {
 }
 
 impl<'a> Request<'a> {
-    /// A request with these fields.
+    /// A request with these fields, in which all values are public.
     pub fn new(
         release: &'a Key,
         chart: &'a Chart,
@@ -44,6 +48,8 @@ impl<'a> Request<'a> {
             release,
             chart,
             values,
+            public_values: values,
+            user: None,
             operation,
             revision,
         }

@@ -31,6 +31,16 @@ impl FieldChange {
     pub fn path(&self) -> &str {
         &self.path
     }
+
+    /// The start of its old value as JSON, if it had one.
+    pub fn before(&self) -> Option<&str> {
+        self.before.as_deref()
+    }
+
+    /// The start of its new value as JSON, if it has one.
+    pub fn after(&self) -> Option<&str> {
+        self.after.as_deref()
+    }
 }
 
 /// `path: before -> after`, with long values cut short.

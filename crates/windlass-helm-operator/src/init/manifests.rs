@@ -6,7 +6,7 @@ use super::names::Names;
 
 const RBAC: &str = "rbac.authorization.k8s.io/v1";
 
-pub(super) fn crd(names: &Names) -> Value {
+pub(super) fn crd(names: &Names, spec: Value) -> Value {
     let Names {
         group,
         version,
@@ -14,7 +14,14 @@ pub(super) fn crd(names: &Names) -> Value {
         plural,
         ..
     } = names;
-    let open = |description| json!({"type": "object", "description": description, "x-kubernetes-preserve-unknown-fields": true});
+    let status = json!({
+        "type": "object",
+        "description": "The state of the release.",
+        "x-kubernetes-preserve-unknown-fields": true,
+        "properties": {"observedGeneration": {"type": "integer", "format": "int64"}},
+        // kstatus takes a resource with no status for one that is ready.
+        "default": {"observedGeneration": -1},
+    });
     let ready = |field| format!(r#".status.conditions[?(@.type=="Ready")].{field}"#);
     json!({
         "apiVersion": "apiextensions.k8s.io/v1",
@@ -30,14 +37,16 @@ pub(super) fn crd(names: &Names) -> Value {
                 "storage": true,
                 "subresources": {"status": {}},
                 "schema": {"openAPIV3Schema": {"type": "object", "properties": {
-                    "spec": open("The chart's values."),
-                    "status": open("The state of the release."),
+                    "spec": spec,
+                    "status": status,
                 }}},
                 "additionalPrinterColumns": [
                     {"name": "Ready", "type": "string", "jsonPath": ready("status")},
                     {"name": "Reason", "type": "string", "jsonPath": ready("reason")},
+                    {"name": "Version", "type": "string", "jsonPath": ".status.deployedRelease.chartVersion"},
                     {"name": "Revision", "type": "integer", "jsonPath": ".status.deployedRelease.revision"},
                     {"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"},
+                    {"name": "Message", "type": "string", "jsonPath": ready("message"), "priority": 1},
                 ],
             }],
         },

@@ -1,10 +1,12 @@
 //! `init`: writes a project that deploys an operator for one chart.
 
 mod manifests;
+mod mentions;
 mod names;
 mod permissions;
 mod project;
 mod render;
+mod schema;
 
 use std::{fmt::Write, fs, path::PathBuf};
 
@@ -12,10 +14,10 @@ use anyhow::{Context, Result};
 use clap::Args;
 use serde_json::{Map, Value, json};
 use windlass::ownership::{manifest, yaml};
-use windlass_helm::{Chart, merge};
+use windlass_helm::{Chart, merge, read_values};
 
 use self::{names::Names, permissions::Permissions, project::Project, render::Renderer};
-use crate::VERSION;
+use crate::{VERSION, watches::check_name};
 
 #[derive(Debug, Args)]
 pub(crate) struct InitFlags {
@@ -52,6 +54,9 @@ pub(crate) struct InitFlags {
     /// Grant nothing for features that the values leave switched off
     #[arg(long)]
     no_optional_features: bool,
+    /// Write each release as this ServiceAccount of its namespace, and not as the operator
+    #[arg(long, value_name = "NAME")]
+    service_account: Option<String>,
     /// The Helm program
     #[arg(long, value_name = "PROGRAM", default_value = "helm")]
     helm: PathBuf,
@@ -64,7 +69,7 @@ pub(crate) struct InitFlags {
 pub(crate) fn init(flags: &InitFlags) -> Result<String> {
     let chart = Chart::load(&flags.chart)?;
     let names = Names::new(flags, chart.name())?;
-    let given = read_values(&flags.values)?;
+    let given = read_files(&flags.values)?;
 
     let renderer = Renderer {
         helm: &flags.helm,
@@ -74,13 +79,21 @@ pub(crate) fn init(flags: &InitFlags) -> Result<String> {
     let mut rendered = renderer.with_values(&given)?;
     if !flags.no_optional_features {
         renderer.add_optional_features(&given, &mut rendered)?;
+        rendered
+            .objects
+            .extend(mentions::objects_in(&chart.templates()?)?);
     }
-    let permissions = Permissions::derive(&names, &rendered.objects, &chart.templates()?)?;
+    let mut permissions = Permissions::derive(&names, &rendered.objects, &chart.templates()?)?;
     let mut spec = chart.default_values()?;
     merge(&mut spec, &given);
 
     let chart_path = format!("helm-charts/{}", chart.name());
-    let watch = json!([{"group": names.group, "version": names.version, "kind": names.kind, "chart": chart_path}]);
+    let mut watch = json!([{"group": names.group, "version": names.version, "kind": names.kind, "chart": chart_path}]);
+    if let Some(account) = &flags.service_account {
+        check_name(account, "-.").context("--service-account")?;
+        permissions.act_as(account);
+        watch[0]["serviceAccount"] = account.as_str().into();
+    }
     let mut project = Project::new(&flags.output, &chart, &chart_path)?;
     project.add("watches.yaml", yaml::to_string(&watch)?);
     project.add(
@@ -91,7 +104,10 @@ pub(crate) fn init(flags: &InitFlags) -> Result<String> {
         "Dockerfile",
         include_str!("Dockerfile.in").replace("@VERSION@", VERSION),
     );
-    project.add("config/crd.yaml", yaml::to_string(&manifests::crd(&names))?);
+    project.add(
+        "config/crd.yaml",
+        yaml::to_string(&manifests::crd(&names, spec_schema(&chart)?))?,
+    );
     project.add(
         "config/rbac.yaml",
         manifest::write(&manifests::rbac(&names, permissions.rules()))?,
@@ -126,19 +142,21 @@ pub(crate) fn init(flags: &InitFlags) -> Result<String> {
     Ok(report)
 }
 
-fn read_values(paths: &[PathBuf]) -> Result<Map<String, Value>> {
+fn spec_schema(chart: &Chart) -> Result<Value> {
+    let files = chart.files()?;
+    let written = read_values(files.get("values.schema.json").unwrap_or_default())
+        .context("values.schema.json")?;
+    Ok(schema::of_values(&written.into()))
+}
+
+fn read_files(paths: &[PathBuf]) -> Result<Map<String, Value>> {
     let mut values = Map::new();
     for path in paths {
-        let mut read = || -> Result<()> {
-            for document in yaml::documents(&fs::read(path)?)? {
-                merge(
-                    &mut values,
-                    document.as_object().context("it is not a map")?,
-                );
-            }
-            Ok(())
-        };
-        read().with_context(|| format!("--values {}", path.display()))?;
+        let read = || anyhow::Ok(read_values(&fs::read(path)?)?);
+        merge(
+            &mut values,
+            &read().with_context(|| format!("--values {}", path.display()))?,
+        );
     }
     Ok(values)
 }

@@ -25,6 +25,7 @@ pub(super) struct Permissions {
     urls: BTreeMap<String, Words>,
     /// The roles that the chart binds but does not make, by resource.
     foreign_roles: BTreeMap<String, Words>,
+    tenant: Option<String>,
 }
 
 impl Permissions {
@@ -64,6 +65,8 @@ impl Permissions {
         permissions.grant(group, &format!("{plural}/finalizers"), ["update"]);
         // Helm keeps releases in Secrets.
         permissions.grant("", "secrets", MANAGE);
+        // For values from ConfigMaps.
+        permissions.grant("", "configmaps", READ);
         permissions.grant("", "events", ["create", "patch"]);
         // For paused namespaces, and for replicas that an autoscaler sets.
         permissions.grant("", "namespaces", READ);
@@ -72,6 +75,12 @@ impl Permissions {
         permissions.grant("authentication.k8s.io", "tokenreviews", ["create"]);
         permissions.grant("authorization.k8s.io", "subjectaccessreviews", ["create"]);
         permissions
+    }
+
+    /// The chart's kinds stay: the operator watches them, and cleans up after an account that is gone.
+    pub(super) fn act_as(&mut self, account: &str) {
+        self.grant("", "serviceaccounts", READ);
+        self.tenant = Some(account.to_owned());
     }
 
     fn grant<'a>(&mut self, group: &str, resource: &str, verbs: impl IntoIterator<Item = &'a str>) {
@@ -132,7 +141,10 @@ impl Permissions {
             .urls
             .iter()
             .map(|(url, verbs)| json!({"nonResourceURLs": [url], "verbs": verbs}));
-        resources.chain(roles).chain(urls).collect()
+        let tenant = self.tenant.iter().map(|name| {
+            json!({"apiGroups": [""], "resources": ["serviceaccounts"], "resourceNames": [name], "verbs": ["impersonate"]})
+        });
+        resources.chain(roles).chain(urls).chain(tenant).collect()
     }
 }
 

@@ -161,20 +161,22 @@ async fn lock(
     Ok(Ending::Done)
 }
 
-fn request<'a>(
+pub(super) fn request<'a>(
     resource: &'a Resource<'_>,
     store: &Store<'_>,
     inputs: &'a Inputs,
     operation: Operation,
 ) -> Request<'a> {
     let revision = store.history().next_revision();
-    Request::new(
+    let mut request = Request::new(
         &resource.release,
         inputs.chart(),
         inputs.values(),
         operation,
         revision,
-    )
+    );
+    (request.public_values, request.user) = (inputs.public_values(), resource.user());
+    request
 }
 
 /// Helm will not upgrade from a manifest with a kind that the server no longer serves.

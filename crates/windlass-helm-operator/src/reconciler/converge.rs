@@ -1,64 +1,98 @@
 //! Does what the release's history calls for until nothing is left, and then repairs.
 
-use windlass::{actuation::Severity, controller::Outcome};
+use windlass::{
+    actuation::{Readiness, Severity},
+    controller::Outcome,
+};
 use windlass_helm::{Inputs, Next, Operation, Record, State};
 
 use super::{
     begin, claim, fields,
     memory::Attempt,
     repair::repair,
-    resource::Resource,
+    resource::{Freshness, Resource},
+    rollout, sources,
     status::{self, Halt},
     steps::{self, Ending},
     store::Store,
+    tenant,
 };
 
 pub(super) async fn converge(resource: &Resource<'_>) -> Result<Outcome, Halt> {
     status::show_initialized(resource);
-    let inputs = resource.inputs().map_err(Halt::invalid)?;
+    let ending = deploy_and_repair(resource).await;
+    let turn = rollout::settle(resource, &ending);
+    status::show_readiness(resource, &ending?);
+    let soonest = resource.options.resync().into_iter().chain(turn).min();
+    Ok(soonest.map_or(Outcome::done(), Outcome::resync_after))
+}
+
+async fn deploy_and_repair(resource: &Resource<'_>) -> Result<Readiness, Halt> {
+    tenant::require(resource, Freshness::Cached).await?;
     let mut store = Store::cached(resource)?;
-    let mut deployment = Ok(());
-    if !is_at_rest(resource, &store, &inputs) {
-        store = Store::read(resource).await?;
-        deployment = deploy(resource, &mut store, &inputs).await;
-    }
-    match deployment {
+    let deployment = catch_up(resource, &mut store).await;
+    match &deployment {
         Ok(()) => {
             resource.operator.memory.clear_failure(resource.cx.key());
             status::show_no_failure(resource);
         }
-        // What is deployed is kept in repair while its successor fails.
+        // What is deployed is kept in repair while its successor fails, or lacks its values.
         Err(Halt::Failed(_) | Halt::BackingOff(_)) => {}
-        Err(halt) => return Err(halt),
+        Err(Halt::Refused {
+            reason: sources::UNAVAILABLE,
+            ..
+        }) if stands_deployed(resource, &mut store).await? => {}
+        Err(_) => return deployment.map(|()| Readiness::Ready),
     }
     let repaired = repair(resource, &mut store).await;
     status::show_irreconcilable(resource, repaired.as_ref().err());
     deployment?;
-    status::show_readiness(resource, &repaired?);
-    Ok(resource
-        .options
-        .resync()
-        .map_or(Outcome::done(), Outcome::resync_after))
+    Ok(repaired?)
 }
 
-/// Whether the cache shows the revision last seen, and nothing to do. Every decision to act is made
-/// on a live read.
-fn is_at_rest(resource: &Resource<'_>, store: &Store<'_>, inputs: &Inputs) -> bool {
+/// The cache can show that there is nothing to do. Every decision to act is made on live reads.
+async fn catch_up<'a>(resource: &'a Resource<'a>, store: &mut Store<'a>) -> Result<(), Halt> {
+    let mut inputs = resource.inputs(Freshness::Cached).await?;
+    if is_as_last_seen(resource, store) {
+        let next = store.history().next(
+            &inputs,
+            resource.now(),
+            resource.operator.settings.patience(),
+        );
+        if matches!(next, Next::Keep) || rollout::still_waits(resource, &inputs) {
+            return Ok(());
+        }
+    }
+    if inputs.is_confidential() {
+        inputs = resource.inputs(Freshness::Live).await?;
+    }
+    tenant::require(resource, Freshness::Live).await?;
+    *store = Store::read(resource).await?;
+    deploy(resource, store, &inputs).await
+}
+
+/// Whether the latest revision is the one last repaired, and the records need no edit.
+fn is_as_last_seen(resource: &Resource<'_>, store: &Store<'_>) -> bool {
     let history = store.history();
     let known = resource.operator.memory.manifest(resource.cx.key());
     known
         .zip(history.latest())
         .is_some_and(|(known, latest)| known.is_of(latest))
-        && matches!(
-            history.next(
-                inputs,
-                resource.now(),
-                resource.operator.settings.patience()
-            ),
-            Next::Keep
-        )
         && history.records().iter().all(Record::is_linked)
         && history.overtaken().is_empty()
+}
+
+/// Whether the release is this resource's, with no operation unfinished.
+async fn stands_deployed<'a>(
+    resource: &'a Resource<'a>,
+    store: &mut Store<'a>,
+) -> Result<bool, Halt> {
+    if !is_as_last_seen(resource, store) {
+        *store = Store::read(resource).await?;
+    }
+    let is_deployed = |latest: &Record| latest.state() == State::Deployed && latest.is_linked();
+    Ok(store.history().latest().is_some_and(is_deployed)
+        && store.history().is_for(&resource.owner) == Some(true))
 }
 
 async fn deploy(
@@ -108,6 +142,11 @@ async fn deploy(
             Next::Resume(record) => (record.operation(), finish(resource, store, record).await),
             Next::Compare(_) | Next::Deploy(_) if failure.is_some() => {
                 return failure.map_or(Ok(()), Err);
+            }
+            Next::Compare(_) | Next::Deploy(Operation::Upgrade)
+                if rollout::must_wait(resource, store, inputs).await? =>
+            {
+                return Ok(());
             }
             Next::Compare(record) => {
                 attempt.check_wait()?;

@@ -6,6 +6,7 @@ use anyhow::{Context, Result};
 use serde_json::Value;
 use tokio::time::{sleep, timeout};
 use windlass::{
+    actuation::Action,
     cache::Write,
     manifest,
     object::{GroupKind, Gvk, ObjectId, Scope},
@@ -54,7 +55,40 @@ pub(super) async fn install(resource: &Resource<'_>, inputs: &Inputs) -> Result<
     Ok(())
 }
 
-async fn install_one(resource: &Resource<'_>, object: Value) -> Result<ObjectId> {
+/// What [`install`] would change.
+pub(super) async fn preview(
+    resource: &Resource<'_>,
+    inputs: &Inputs,
+) -> Result<Vec<(Action, ObjectId)>> {
+    let mut changes = Vec::new();
+    for object in blocking(|| inputs.chart().crds(inputs.values()))? {
+        if scope_of(resource, &manifest::gvk(&object)?)
+            .await?
+            .is_none()
+        {
+            changes.push((Action::Create, ObjectId::of_manifest(&object)?));
+            continue;
+        }
+        let object = place(resource, object).await?;
+        match resource.cx.cache().read_live(&object.id()).await? {
+            None => changes.push((Action::Create, object.id())),
+            Some(live) if resource.operator.watch.upgrade_crds => {
+                let apply = Write::apply(object.value())
+                    .field_manager(FIELD_MANAGER)
+                    .dry_run();
+                let applied = resource.writer().write(apply).await?;
+                if applied.meta().content_digest() != live.meta().content_digest() {
+                    changes.push((Action::Update, object.id()));
+                }
+            }
+            Some(_) => {}
+        }
+    }
+    Ok(changes)
+}
+
+/// Gives it the release's namespace, if it needs one.
+async fn place(resource: &Resource<'_>, object: Value) -> Result<Dependent> {
     let cache = resource.cx.cache();
     let scope = cache
         .mapper()
@@ -67,6 +101,11 @@ async fn install_one(resource: &Resource<'_>, object: Value) -> Result<ObjectId>
         value["metadata"]["namespace"] = resource.namespace().into();
         object = Dependent::new(value, scope)?;
     }
+    Ok(object)
+}
+
+async fn install_one(resource: &Resource<'_>, object: Value) -> Result<ObjectId> {
+    let (object, cache) = (place(resource, object).await?, resource.cx.cache());
     let id = object.id();
     let write = if resource.operator.watch.upgrade_crds {
         Write::apply(object.value())
@@ -76,7 +115,6 @@ async fn install_one(resource: &Resource<'_>, object: Value) -> Result<ObjectId>
         return Ok(id);
     };
     match resource
-        .cx
         .writer()
         .write(write.field_manager(FIELD_MANAGER))
         .await

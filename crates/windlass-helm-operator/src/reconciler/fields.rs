@@ -66,7 +66,6 @@ async fn patch_metadata(
     {
         let write = Write::merge_patch(id.clone(), json!({"metadata": metadata}));
         match resource
-            .cx
             .writer()
             .write(write.if_version(live.meta().resource_version()))
             .await

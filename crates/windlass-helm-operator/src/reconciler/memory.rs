@@ -10,7 +10,7 @@ use std::{
 use parking_lot::Mutex;
 use tokio::time::Instant;
 use windlass::{actuation::Severity, object::Key};
-use windlass_helm::{Inputs, Operation};
+use windlass_helm::{Inputs, Operation, with_missing_rules};
 
 use super::{
     repair::Manifest,
@@ -101,6 +101,7 @@ impl<'a> Attempt<'a> {
                 .map_or("the upgrade failed".into(), |it| it.cause);
             cause = format!("{upgrade}; the rollback failed too: {cause}");
         }
+        let cause = with_missing_rules(&cause);
         cx.subject()
             .event(Severity::Warning, status::error_reason(operation), &cause)
             .await;

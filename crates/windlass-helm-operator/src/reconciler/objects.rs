@@ -10,7 +10,9 @@ use windlass::{
     object::{Gvk, Key, Meta, ObjectId, Scope},
     ownership::{Dependent, KEEP_ANNOTATION, marks},
 };
-use windlass_helm::{CHART_LABEL, HOOK_ANNOTATION, Redactor, Release, is_member, mark_as_member};
+use windlass_helm::{
+    CHART_LABEL, HOOK_ANNOTATION, Redactor, Release, Values, is_member, mark_as_member,
+};
 
 use super::{blocking, crds, resource::Resource};
 use crate::names::FIELD_MANAGER;
@@ -70,6 +72,26 @@ impl Members {
             .for_each(|object| redactor.learn(object));
         Ok(redactor)
     }
+
+    /// Knows the values of their Secrets and, if the revision `is_confidential`, those that the
+    /// resource does not show.
+    pub(super) fn secrets(
+        &self,
+        resource: &Resource<'_>,
+        is_confidential: bool,
+    ) -> Result<Redactor> {
+        let mut hidden = Values::new();
+        if is_confidential {
+            hidden = unpack(&self.values)?;
+            subtract(&mut hidden, &resource.public_values()?);
+        }
+        let mut redactor = Redactor::default();
+        redactor.hide_values(&hidden);
+        self.objects()?
+            .iter()
+            .for_each(|object| redactor.learn(object));
+        Ok(redactor)
+    }
 }
 
 /// Adds what every object and hook gets. It has no id if its kind is not served.
@@ -123,9 +145,11 @@ pub(super) fn children<'a>(resource: &Resource<'a>) -> Children<'a> {
 /// An empty set in which what Helm made for this release counts as the resource's.
 pub(super) fn members<'a>(resource: &Resource<'a>) -> Children<'a> {
     let (release, adopts) = (resource.release.clone(), resource.options.adopt_release);
+    let trusts_helm = !resource.has_lost_tenant();
     // Marks of Windlass speak for themselves: a new namesake may not delete its predecessor's objects.
     let is_ours = move |object: &Meta| {
-        is_member(object, &release)
+        trusts_helm
+            && is_member(object, &release)
             && (adopts || object.labels().get(marks::IDENTITY_LABEL).is_none())
     };
     let children = children(resource).claim_if(is_ours).respect_autoscalers();
@@ -147,6 +171,17 @@ pub(super) fn changes<'a>(resource: &Resource<'a>, of: &Members) -> Result<Child
         .partial())
 }
 
+/// The set of all of a revision's objects, which prunes the rest and the `dropped` ones.
+pub(super) fn whole<'a>(
+    resource: &Resource<'a>,
+    of: &Members,
+    dropped: Vec<ObjectId>,
+) -> Result<Children<'a>> {
+    // As with Helm, a hook outlives upgrades, also when the chart no longer renders it.
+    let children = members(resource).with_all(of.objects()?).leave_if(is_hook);
+    Ok(dropped.into_iter().fold(children, Children::retire))
+}
+
 pub(super) fn is_hook(object: &Meta) -> bool {
     object.annotations().get(HOOK_ANNOTATION).is_some()
 }
@@ -154,6 +189,17 @@ pub(super) fn is_hook(object: &Meta) -> bool {
 fn is_kept(object: &Value) -> bool {
     let policy = object["metadata"]["annotations"][KEEP_ANNOTATION].as_str();
     policy.is_some_and(|policy| policy.trim().eq_ignore_ascii_case("keep"))
+}
+
+/// Leaves only what `other` does not say too.
+fn subtract(values: &mut Values, other: &Values) {
+    values.retain(|key, value| match (value, other.get(key)) {
+        (Value::Object(inner), Some(Value::Object(other))) => {
+            subtract(inner, other);
+            true
+        }
+        (value, other) => Some(&*value) != other,
+    });
 }
 
 fn pack(value: &impl serde::Serialize) -> Result<Box<[u8]>> {

@@ -7,6 +7,7 @@ use windlass::actuation::Gate;
 use windlass::object::Meta;
 use windlass_helm::Operation;
 
+use super::sources::{self, Source};
 use crate::{duration, names, watches::Watch};
 
 #[derive(Debug)]
@@ -21,6 +22,8 @@ pub(super) struct Options {
     pub(super) ignored: Vec<&'static str>,
     has_interval: bool,
     period: Result<Duration, duration::Error>,
+    timeout: Result<Option<Duration>>,
+    sources: Result<Vec<Source>>,
 }
 
 impl Options {
@@ -48,6 +51,11 @@ impl Options {
             upgrade_request: annotations.get(names::UPGRADE_REQUEST).map(Into::into),
             ignored,
             period: period.map_or(Ok(watch.reconcile_period), duration::parse),
+            timeout: annotations
+                .get(names::TIMEOUT)
+                .map(duration::parse_positive)
+                .transpose(),
+            sources: sources::parse_list(annotations.get(names::VALUES_FROM).unwrap_or_default()),
         }
     }
 
@@ -66,10 +74,37 @@ impl Options {
     }
 
     pub(super) fn check(&self) -> Result<()> {
-        match &self.period {
-            Ok(_) => Ok(()),
-            Err(error) => Err(anyhow!("annotation {}: {error}", names::RECONCILE_PERIOD)),
-        }
+        let problems = [
+            (
+                names::RECONCILE_PERIOD,
+                self.period.as_ref().err().map(ToString::to_string),
+            ),
+            (
+                names::TIMEOUT,
+                self.timeout.as_ref().err().map(ToString::to_string),
+            ),
+            (
+                names::VALUES_FROM,
+                self.sources
+                    .as_ref()
+                    .err()
+                    .map(|error| format!("{error:#}")),
+            ),
+        ];
+        let first = problems
+            .into_iter()
+            .find_map(|(key, problem)| Some(anyhow!("annotation {key}: {}", problem?)));
+        first.map_or(Ok(()), Err)
+    }
+
+    /// Where values come from besides the `spec`. Call [`check`](Self::check) first.
+    pub(super) fn sources(&self) -> &[Source] {
+        self.sources.as_deref().unwrap_or_default()
+    }
+
+    /// What the resource sets in place of `--helm-timeout`.
+    pub(super) fn timeout(&self) -> Option<Duration> {
+        self.timeout.as_ref().ok().copied().flatten()
     }
 
     /// The time to the next check without an event, if there is to be one.

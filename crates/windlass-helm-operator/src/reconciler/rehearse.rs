@@ -25,7 +25,7 @@ pub(super) async fn rehearse(resource: &Resource<'_>, members: &Members) -> Resu
 
 /// A dry run cannot see the Role or PriorityClass that the same upgrade
 /// brings, nor the port that it frees. The server tells such refusals apart only in words.
-fn lacks_a_sibling(refusal: &str) -> bool {
+pub(super) fn lacks_a_sibling(refusal: &str) -> bool {
     ["not found", "was found", "already allocated"]
         .iter()
         .any(|words| refusal.contains(words))

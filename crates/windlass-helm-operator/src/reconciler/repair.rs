@@ -3,16 +3,13 @@
 use std::{collections::BTreeSet, sync::Arc};
 
 use anyhow::{Result, anyhow, bail};
-use windlass::{
-    actuation::{Children, Readiness},
-    object::ObjectId,
-};
+use windlass::{actuation::Readiness, object::ObjectId};
 use windlass_helm::{Record, Release};
 
 use super::{
-    objects::{self, Members, is_hook},
+    objects::{self, Members},
     resource::Resource,
-    status,
+    status, status_fields,
     store::Store,
 };
 use crate::names::UPGRADE_REQUEST;
@@ -60,10 +57,8 @@ pub(super) async fn repair(resource: &Resource<'_>, store: &mut Store<'_>) -> Re
         }
     };
     let members = &manifest.members;
-    // As with Helm, a hook outlives upgrades, also when the chart no longer renders it.
-    let mut children = objects::members(resource)
-        .with_all(members.objects()?)
-        .leave_if(is_hook);
+    let has_dropped = !dropped.is_empty();
+    let mut children = objects::whole(resource, members, dropped)?;
     // After an unfinished upgrade, the objects are put back whatever the drift policy.
     if store
         .history()
@@ -72,15 +67,10 @@ pub(super) async fn repair(resource: &Resource<'_>, store: &mut Store<'_>) -> Re
     {
         children = children.only_repair();
     }
-    if resource.options.track_readiness {
+    if resource.options.track_readiness || status_fields::follow_status(resource) {
         children = children.await_readiness();
     }
-    let has_dropped = !dropped.is_empty();
-    let applied = dropped
-        .into_iter()
-        .fold(children, Children::retire)
-        .apply()
-        .await;
+    let applied = children.apply().await;
     if let Some(gvk) = &members.unserved {
         bail!(
             "the release has a {gvk}, which the server no longer serves; the annotation {UPGRADE_REQUEST} renders the chart again"
@@ -90,6 +80,9 @@ pub(super) async fn repair(resource: &Resource<'_>, store: &mut Store<'_>) -> Re
     if applied.is_ok() || !has_dropped {
         status::show_release(resource, &record, &manifest);
         memory.keep_manifest(key, Arc::clone(&manifest));
+    }
+    if let Some(plan) = applied.as_ref().map_or_else(|error| error.plan(), Some) {
+        status_fields::show(resource, plan, members, resource.is_confidential(&record))?;
     }
     match applied {
         // A workload's conditions can quote its spec.
@@ -111,7 +104,7 @@ pub(super) async fn repair(resource: &Resource<'_>, store: &mut Store<'_>) -> Re
 
 /// The objects of the revision before that this one lacks. Pruning finds only those that have been
 /// children, and another program may have made them.
-async fn dropped_by(
+pub(super) async fn dropped_by(
     resource: &Resource<'_>,
     store: &mut Store<'_>,
     record: &Record,
@@ -133,8 +126,18 @@ async fn dropped_by(
                 .removable,
         );
     }
+    Ok(lacking(members, former))
+}
+
+/// Those of `former` that are not among `members`, each once.
+pub(super) fn lacking(
+    members: &Members,
+    former: impl IntoIterator<Item = ObjectId>,
+) -> Vec<ObjectId> {
     let identity = |id: &ObjectId| (id.gvk().group_kind().clone(), id.key().clone());
     let mut seen: BTreeSet<_> = members.ids.iter().map(identity).collect();
-    former.retain(|id| seen.insert(identity(id)));
-    Ok(former)
+    former
+        .into_iter()
+        .filter(|id| seen.insert(identity(id)))
+        .collect()
 }

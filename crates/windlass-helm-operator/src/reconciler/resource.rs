@@ -1,14 +1,33 @@
 //! One custom resource, as one reconcile sees it.
 
-use std::{sync::LazyLock, time::SystemTime};
+use std::{
+    sync::{
+        LazyLock,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+    time::SystemTime,
+};
 
 use anyhow::{Context as _, Result, bail};
 use serde::Deserialize;
 use serde_json::Value;
-use windlass::{cache::Object, controller::Context, object::Key, ownership::Owner};
-use windlass_helm::{Inputs, Redactor, Values, check_name};
+use windlass::{
+    cache::{Object, Query, Writer},
+    controller::Context,
+    object::Key,
+    ownership::Owner,
+};
+use windlass_helm::{Inputs, Record, Redactor, Values, check_name};
 
-use super::{Operator, blocking, options::Options};
+use super::{Operator, blocking, options::Options, sources, status::Halt, tenant};
+
+/// Where a read is answered.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Freshness {
+    /// By a watch, which also wakes the resource.
+    Cached,
+    Live,
+}
 
 pub(super) struct Resource<'a> {
     pub(super) operator: &'a Operator,
@@ -17,6 +36,9 @@ pub(super) struct Resource<'a> {
     /// The namespace and name of its release.
     pub(super) release: Key,
     pub(super) options: Options,
+    /// The user that the watch has it written as.
+    tenant: Option<String>,
+    has_lost_tenant: AtomicBool,
 }
 
 impl<'a> Resource<'a> {
@@ -25,7 +47,15 @@ impl<'a> Resource<'a> {
             .key()
             .namespace()
             .unwrap_or(&operator.settings.release_namespace);
+        let tenant = operator
+            .watch
+            .service_account
+            .as_ref()
+            .map(|account| tenant::user(namespace, account));
+        cx.subject().act_as(tenant.as_deref());
         Ok(Self {
+            tenant,
+            has_lost_tenant: AtomicBool::new(false),
             operator,
             cx,
             owner: Owner::of(&operator.watch.gvk, cx.object().meta())?,
@@ -47,20 +77,72 @@ impl<'a> Resource<'a> {
         self.operator.watch.watch_dependent_resources && !self.cx.object().meta().is_deleting()
     }
 
-    pub(super) fn inputs(&self) -> Result<Inputs> {
+    /// The user whose rights its writes have, if not the operator's.
+    pub(super) fn user(&self) -> Option<&str> {
+        self.tenant.as_deref().filter(|_| !self.has_lost_tenant())
+    }
+
+    pub(super) fn writer(&self) -> Writer {
+        self.user()
+            .into_iter()
+            .fold(self.cx.writer().clone(), Writer::acting_as)
+    }
+
+    /// From here on the operator's own rights apply, so nothing that the tenant wrote is trusted.
+    pub(super) fn lose_tenant(&self) {
+        self.has_lost_tenant.store(true, Relaxed);
+        self.cx.subject().act_as(None);
+    }
+
+    pub(super) fn has_lost_tenant(&self) -> bool {
+        self.has_lost_tenant.load(Relaxed)
+    }
+
+    /// What `query` selects in the release's namespace.
+    pub(super) async fn read_beside(
+        &self,
+        query: Query,
+        freshness: Freshness,
+    ) -> Result<Vec<Object>> {
+        let query = query.namespaces([self.namespace()]);
+        Ok(match freshness {
+            Freshness::Cached => self.cx.read(&query).await?,
+            Freshness::Live => self.cx.cache().list_live(&query).await?,
+        })
+    }
+
+    /// The `spec` with the overrides.
+    pub(super) fn public_values(&self) -> Result<Values> {
+        let mut values = spec(self.cx.object())?;
+        self.operator.watch.overrides.apply(&mut values);
+        Ok(values)
+    }
+
+    pub(super) async fn inputs(&self, freshness: Freshness) -> Result<Inputs, Halt> {
+        let inputs = self.public_inputs().map_err(Halt::invalid)?;
+        Ok(match self.options.sources() {
+            [] => inputs,
+            sources => inputs.over(sources::read(self, sources, freshness).await?),
+        })
+    }
+
+    fn public_inputs(&self) -> Result<Inputs> {
         let watch = &self.operator.watch;
         check_name(self.release.name())?;
         self.options.check()?;
-        let mut values = spec(self.cx.object())?;
-        watch.overrides.apply(&mut values);
         let inputs = Inputs::new(
             self.owner.clone(),
             blocking(|| watch.chart.current())?,
-            values,
+            self.public_values()?,
         );
         Ok(inputs
             .upgrades_crds(watch.upgrade_crds)
             .request(self.options.upgrade_request.as_deref()))
+    }
+
+    /// Whether a revision may hold values from a source.
+    pub(super) fn is_confidential(&self, record: &Record) -> bool {
+        record.is_confidential() || !self.options.sources().is_empty()
     }
 
     /// Its status as the reconcile found it.
@@ -99,6 +181,13 @@ impl<'a> Resource<'a> {
 
     /// Has the server's warnings, which become Events, show no value.
     pub(super) fn mask_warnings(&self) {
+        // A source may be gone, or have changed since the revision was made.
+        if !self.options.sources().is_empty() {
+            return self
+                .cx
+                .subject()
+                .mask_warnings(|_| "(withheld: it may quote a value from a source)".into());
+        }
         let (object, overrides) = (
             self.cx.object().clone(),
             self.operator.watch.overrides.clone(),

@@ -9,19 +9,16 @@ use windlass::{
     controller::Outcome,
     object::{Gvk, Key, ObjectId},
 };
-use windlass_helm::{Operation, Record};
+use windlass_helm::{Operation, Record, with_missing_rules};
 
 use super::{memory::Failure, repair::Manifest, resource::Resource};
+use crate::names::{DEPLOYED_RELEASE, PENDING_OBJECTS};
 
 const INITIALIZED: &str = "Initialized";
 const DEPLOYED: &str = "Deployed";
 const RELEASE_FAILED: &str = "ReleaseFailed";
 const IRRECONCILABLE: &str = "Irreconcilable";
 const ANNOTATION_IGNORED: &str = "AnnotationIgnored";
-
-const DEPLOYED_RELEASE: &str = "deployedRelease";
-/// Where Windlass 0.1 listed what an unfinished Helm run may have made.
-const PENDING_OBJECTS: &str = "pendingObjects";
 
 /// Between looks at what no watch reports.
 const POLL: Duration = Duration::from_secs(2);
@@ -127,7 +124,10 @@ pub(super) fn report(resource: &Resource<'_>, ending: Result<Outcome, Halt>) -> 
                 .map(actuation::Error::reason)
                 .filter(|_| !is_deleting);
             let reason = of_actuation.unwrap_or(failure_reason(resource));
-            status.set_condition(Condition::not_ready(reason, format!("{error:#}")));
+            status.set_condition(Condition::not_ready(
+                reason,
+                with_missing_rules(&format!("{error:#}")),
+            ));
             Err(error)
         }
     }
@@ -183,7 +183,11 @@ pub(super) fn show_release(resource: &Resource<'_>, record: &Record, manifest: &
         "revision": revision,
         "objects": Value::from_iter(manifest.members().ids.iter().map(entry)),
     });
-    if let Some(digest) = record.digest() {
+    // With it, a guess at a secret value could be checked.
+    if let Some(digest) = record
+        .digest()
+        .filter(|_| !resource.is_confidential(record))
+    {
         release["digest"] = digest.into();
     }
     let status = resource.cx.status();
@@ -277,7 +281,7 @@ pub(super) fn show_irreconcilable(resource: &Resource<'_>, error: Option<&anyhow
             IRRECONCILABLE,
             true,
             "ReconcileError",
-            format!("{error:#}"),
+            with_missing_rules(&format!("{error:#}")),
         )),
         None => status.remove_condition(IRRECONCILABLE),
     }

@@ -19,6 +19,7 @@ use super::{
     store::Store,
     uninstall,
 };
+use crate::names::TIMEOUT;
 
 /// How an operation, or its beginning, has ended.
 pub(super) enum Ending {
@@ -68,7 +69,10 @@ pub(super) async fn carry_out(
             continue;
         }
         record = save(resource, store, record, progress).await?;
-        let timeout = resource.operator.settings.helm_timeout;
+        let timeout = resource
+            .options
+            .timeout()
+            .unwrap_or(resource.operator.settings.helm_timeout);
         let left = timeout.checked_sub(record.idle_time(resource.now()));
         // An uninstall waits for its objects only on request, and then for as long as they take.
         let is_unlimited = operation == Operation::Uninstall
@@ -84,7 +88,7 @@ pub(super) async fn carry_out(
             (Standing::Hindered(cause), Some(_)) => return Err(anyhow!(say(&cause)?).into()),
             (Standing::Waiting(cause) | Standing::Hindered(cause), None) => (
                 format!(
-                    "timed out after {timeout:?} (see --helm-timeout): {}",
+                    "timed out after {timeout:?} (see {TIMEOUT} and --helm-timeout): {}",
                     say(&cause)?
                 ),
                 true,

@@ -100,7 +100,7 @@ impl<'a> Store<'a> {
 
     /// Fails if another client has begun this revision first.
     pub(super) async fn create(&mut self, secret: Value, release: Release) -> Result<()> {
-        let written = self.resource.cx.writer().write(Write::create(secret)).await;
+        let written = self.resource.writer().write(Write::create(secret)).await;
         let record = self.note(&written.context("cannot store the release")?)?;
         self.recent = Some((record.meta().uid().to_owned(), release));
         Ok(())
@@ -114,7 +114,7 @@ impl<'a> Store<'a> {
             .unwrap_or(record);
         let write =
             Write::merge_patch(record.id(), patch).if_version(known.meta().resource_version());
-        let written = self.resource.cx.writer().write(write).await;
+        let written = self.resource.writer().write(write).await;
         self.note(
             &written.with_context(|| format!("cannot update revision {}", record.revision()))?,
         )
@@ -150,7 +150,7 @@ impl<'a> Store<'a> {
     pub(super) async fn delete(&mut self, records: &[Record]) -> Result<()> {
         for record in records {
             let delete = Delete::new(record.id()).if_uid(record.meta().uid());
-            self.resource.cx.writer().delete(delete).await?;
+            self.resource.writer().delete(delete).await?;
             self.history.remove(record.revision());
         }
         Ok(())

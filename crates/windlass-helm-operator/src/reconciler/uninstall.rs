@@ -20,13 +20,21 @@ use super::{
     status::{self, Halt},
     steps::{self, Ending, Standing, standing},
     store::Store,
+    tenant,
 };
 
 pub(super) async fn uninstall(resource: &Resource<'_>) -> Result<Outcome, Halt> {
     let attempt = Attempt::of_uninstall(resource);
     attempt.check_wait()?;
+    tenant::outlive(resource).await?;
     let mut store = own_records(resource).await?;
-    let ending = match store.history().base().cloned() {
+    // With no tenant, what its records say must not be carried out.
+    let ending = match store
+        .history()
+        .base()
+        .filter(|_| !resource.has_lost_tenant())
+        .cloned()
+    {
         Some(base) => take_down(resource, &mut store, &base).await?,
         // A namespace's deletion takes the records first.
         None => ending_of(remove(resource, Vec::new()).await?)?,
@@ -51,6 +59,7 @@ pub(super) async fn uninstall(resource: &Resource<'_>) -> Result<Outcome, Halt> 
 
 /// Leaves a release that plain Helm can manage.
 pub(super) async fn abandon(resource: &Resource<'_>) -> Result<()> {
+    tenant::outlive(resource).await?;
     let mut store = own_records(resource).await?;
     // Another program's objects may refer to the resource, and have yet to become children. The plan
     // deletes nothing of an owner that abandons it: it takes the reference away.

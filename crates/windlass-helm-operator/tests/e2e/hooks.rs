@@ -203,3 +203,21 @@ async fn a_hook_that_plain_helm_made_is_ours_and_a_persons_object_is_not() {
     world.remove("web").await;
     assert_eq!(world.get("configmaps", "mine").await, persons);
 }
+
+#[tokio::test]
+async fn a_resource_sets_its_own_timeout() {
+    let world = World::new().await;
+    let _operator = world.start(&["--helm-timeout=1h"]).await;
+    let metadata = json!({"annotations": {"windlass.dev/timeout": "1s"}});
+    world
+        .apply(
+            "web",
+            json!({"metadata": metadata, "spec": {"objects": [hook("slow", "pre-install")]}}),
+        )
+        .await;
+    let app = world.reason("web", "ReleaseFailed", "InstallError").await;
+    assert!(message(&app, "ReleaseFailed").starts_with("timed out after 1s"));
+    world.annotate("web", "windlass.dev/timeout", "soon").await;
+    let app = world.reason("web", "Ready", "InvalidInput").await;
+    assert!(message(&app, "Ready").contains("windlass.dev/timeout"));
+}

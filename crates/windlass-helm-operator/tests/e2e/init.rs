@@ -136,3 +136,52 @@ async fn nothing_is_overwritten_without_being_asked() {
     assert_eq!(read("config/crd.yaml")["spec"]["scope"], "Cluster");
     assert_eq!(read("sample.yaml")["spec"]["replicaCount"], 1);
 }
+
+#[tokio::test]
+async fn the_definition_is_typed_loses_no_field_and_starts_out_unready() {
+    let world = World::new().await;
+    world.helm(&["create", "shop"]).await;
+    let properties = json!({
+        "replicaCount": {"type": "integer", "minimum": 0},
+        "service": {"$ref": "#/$defs/service"},
+        "podLabels": {"type": "object", "additionalProperties": {"type": "string"}},
+        "volumes": {"type": "array"},
+    });
+    let service = json!({"type": "object", "required": ["port"], "properties": {"type": {"type": "string", "enum": ["ClusterIP", "NodePort"]}}});
+    world.write(
+        "shop/values.schema.json",
+        json!({"type": "object", "properties": properties, "$defs": {"service": service}})
+            .to_string(),
+    );
+    let optional = "{{ if .Values.claims }}\napiVersion: v1\nkind: PersistentVolumeClaim\nmetadata: {name: a}\n{{ end }}\n";
+    world.write("shop/templates/claim.yaml", optional);
+    init(
+        &world,
+        &["--group=typed.example.com", "--service-account=deployer"],
+    )
+    .await
+    .unwrap();
+
+    let read = |name: &str| fs::read_to_string(world.file("project").join(name)).unwrap();
+    let rbac = read("config/rbac.yaml");
+    assert!(
+        rbac.contains("persistentvolumeclaims") && rbac.contains("impersonate"),
+        "{rbac}"
+    );
+    let document = |name| -> Value { yaml::document(read(name).as_bytes()).unwrap() };
+    world
+        .plane
+        .install_crds([document("config/crd.yaml")])
+        .await
+        .unwrap();
+    let mut shop = in_namespace(document("sample.yaml"), &world.namespace);
+    world.plane.apply(&shop).await.unwrap();
+
+    shop["spec"] = json!({"service": {"other": 1}, "unknown": {"a": [1]}, "replicaCount": null});
+    let stored = world.plane.apply(&shop).await.unwrap();
+    assert_eq!(stored["spec"], shop["spec"]);
+    assert_eq!(stored["status"], json!({"observedGeneration": -1}));
+    shop["spec"] = json!({"service": {"type": "Other"}});
+    let refusal = format!("{:?}", world.plane.apply(&shop).await.unwrap_err());
+    assert!(refusal.contains("spec.service.type"), "{refusal}");
+}

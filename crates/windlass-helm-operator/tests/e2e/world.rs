@@ -99,12 +99,16 @@ impl World {
 
     /// With no period, so only an event can explain what it does. Later flags win.
     pub(crate) fn command(&self, access: &Access) -> Command {
+        self.subcommand("run", access)
+    }
+
+    pub(crate) fn subcommand(&self, name: &str, access: &Access) -> Command {
         let mut command = access.command(PROGRAM);
         command
             .current_dir(self.folder.path())
             .env("WATCH_NAMESPACE", &self.namespace);
         command.args([
-            "run",
+            name,
             "--helm=./helm",
             "--reconcile-period=0",
             "--zap-log-level=debug",

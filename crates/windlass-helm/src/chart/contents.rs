@@ -3,14 +3,14 @@
 use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
-use windlass_manifest::{self as manifest, yaml};
+use windlass_manifest as manifest;
 use windlass_object::is_label_value;
 
 use super::{
     files::{Allowance, Files},
     metadata::{Dependency, Metadata},
 };
-use crate::{Values, merge};
+use crate::{Values, merge, read_values};
 
 const MAX_SUBCHART_DEPTH: usize = 16;
 
@@ -183,13 +183,6 @@ fn is_missing(Dependency { name, .. }: &Dependency) -> String {
 }
 
 pub(super) fn default_values(files: &Files) -> Result<Values, String> {
-    let mut values = Values::new();
-    let text = files.get("values.yaml").unwrap_or_default();
-    for document in yaml::documents(text).map_err(|error| format!("values.yaml: {error}"))? {
-        merge(
-            &mut values,
-            document.as_object().ok_or("values.yaml is not a map")?,
-        );
-    }
-    Ok(values)
+    read_values(files.get("values.yaml").unwrap_or_default())
+        .map_err(|error| format!("values.yaml: {error}"))
 }
