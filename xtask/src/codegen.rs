@@ -64,6 +64,8 @@ fn files() -> Result<BTreeMap<PathBuf, String>> {
         files.insert(format!("docs/reference/api/{name}.txt").into(), text);
     }
     let schema = output(Command::new(programs.join(OPERATOR)).arg("schema"))?;
+    let types = "crates/windlass-sim/src/kinds/kubernetes.json";
+    files.insert(types.into(), observed("types")?.clone());
     files.insert("docs/reference/watches.schema.json".into(), schema);
     let block = |what: &str| match what.split(' ').collect::<Vec<_>>()[..] {
         ["file", path] => Ok(fenced("rust", &read(Path::new(path))?)),

@@ -1,9 +1,10 @@
 //! Runs an example and the Helm operator on a control plane, and prints what only a running
-//! program can tell: the metrics that it serves.
+//! program can tell: the metrics that it serves. It adds the server's own types, for the simulator.
 //!
 //! The output is one JSON object, for `cargo xtask codegen`.
 
 mod metrics;
+mod types;
 
 use std::{fs, path::Path, process::Command};
 
@@ -14,7 +15,7 @@ use windlass_testenv::{Access, Certificate, ControlPlane, Process, eventually, f
 pub(crate) async fn run() -> Result<()> {
     let plane = ControlPlane::start().await?;
     let (folder, certificate) = (tempfile::tempdir()?, Certificate::generate()?);
-    let mut found = json!({});
+    let mut found = json!({"types": types::describe(&plane).await?});
     let (mut command, metrics_address) = command(&plane, "node-agent", &[])?;
     add_arguments(&mut command, &certificate)?;
     let _running = Process::spawn(&mut command)?;
