@@ -31,7 +31,7 @@ impl NamespacePauses {
 
     /// Whether a namespace is paused, or why its annotation cannot be read.
     pub(crate) async fn covers(&self, name: &str) -> Result<Result<bool, GateError>, Error> {
-        let view = self.watch.view(|| self.start()).await?;
+        let view = self.watch.view(None, || self.start()).await?;
         let namespace = view.and_then(|view| view.get(&Key::cluster(name)));
         let value =
             (namespace.as_ref()).and_then(|it| pause_value(it, self.gate.pause_annotation()));

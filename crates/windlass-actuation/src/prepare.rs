@@ -151,12 +151,8 @@ async fn leave_replicas(
         .filter_map(|it| target_of(it.form()))
         .collect();
     let query = Query::new(Gvk::new(AUTOSCALER.0, "v2", AUTOSCALER.1));
-    let view = shared
-        .autoscalers
-        .view(|| Watch::silent(shared.cache.watch(query)))
-        .await?;
+    let start = || Watch::silent(shared.cache.watch(query.clone()));
     let targets = |it: &Object| Vec::from_iter(it.decode().ok().as_ref().and_then(target_of));
-    let live = view.map(|view| view.index("target", targets));
     let stays = |autoscaler: &Object| {
         let meta = autoscaler.meta();
         let is_pruned = pruner.is_some()
@@ -164,7 +160,12 @@ async fn leave_replicas(
             && meta.labels().get(CONTROLLER_LABEL) == Some(shared.signature.controller());
         !is_pruned || is_kept(meta)
     };
-    for child in children.iter_mut().filter(|child| sets_replicas(child)) {
+    for child in children.iter_mut() {
+        if !sets_replicas(child) {
+            continue;
+        }
+        let view = (shared.autoscalers.view(child.id().key().namespace(), start)).await?;
+        let live = view.map(|view| view.index("target", targets));
         let address = address_of(child.id());
         if declared.contains(&address) || live.iter().any(|it| it.get(&address).iter().any(stays)) {
             child.ignore(&Ignore::replicas());

@@ -125,13 +125,13 @@ impl Turn {
         desired.hold = self.hold();
         desired.has_cleanup =
             self.findings.lock().has_cleanup && !self.owner.object().meta().is_deleting();
-        desired.reach = self
-            .owner
-            .shared
-            .cache
-            .namespaces()
-            .map(str::to_owned)
-            .collect();
+        let cache = &self.owner.shared.cache;
+        desired.reach = match cache.namespace_selector() {
+            // No watch is sure to cover a namespace tomorrow, so the inventory must name each one.
+            // An empty reach would mean all, and no namespace has an empty name.
+            Some(_) => [String::new()].into(),
+            None => cache.namespaces().map(str::to_owned).collect(),
+        };
     }
 
     /// Whether some view was read before its first list since the reconcile began.

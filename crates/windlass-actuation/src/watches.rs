@@ -41,19 +41,22 @@ impl Watch {
         Self { view, _forwarder }
     }
 
-    async fn synced(&self) -> Result<&View, Error> {
-        match tokio::time::timeout(SYNC_LIMIT, self.view.synced()).await {
-            Ok(synced) => Ok(synced.map(|()| &self.view)?),
-            Err(_) => Err(self.view.failure().map_or_else(
-                || {
-                    Error::other(format!(
-                        "no list of {} within {SYNC_LIMIT:?}",
-                        self.view.gvk()
-                    ))
-                },
-                Error::from,
-            )),
+    /// The synced watch that covers a namespace, or objects in none.
+    async fn synced_part(&self, namespace: Option<&str>) -> Result<Option<View>, Error> {
+        match self.view.part_for(namespace) {
+            Some(part) => synced(part).await.map(Some),
+            None => Ok(None),
         }
+    }
+}
+
+async fn synced(view: View) -> Result<View, Error> {
+    match tokio::time::timeout(SYNC_LIMIT, view.synced()).await {
+        Ok(synced) => Ok(synced.map(|()| view)?),
+        Err(_) => Err(view.failure().map_or_else(
+            || Error::other(format!("no list of {} within {SYNC_LIMIT:?}", view.gvk())),
+            Error::from,
+        )),
     }
 }
 
@@ -69,11 +72,16 @@ impl OptionalWatch {
         Self { watch, consequence }
     }
 
-    /// A refusal lasts until the process restarts, so that it is not asked again and again.
-    pub(crate) async fn view(&self, start: impl FnOnce() -> Watch) -> Result<Option<&View>, Error> {
+    /// What it shows of a namespace, or of objects in none. A refusal of the first call lasts until
+    /// the process restarts, so that it is not asked again and again.
+    pub(crate) async fn view(
+        &self,
+        namespace: Option<&str>,
+        start: impl FnOnce() -> Watch,
+    ) -> Result<Option<View>, Error> {
         let first = || async {
             let watch = start();
-            match watch.synced().await {
+            match watch.synced_part(namespace).await {
                 Ok(_) => Ok(Some(watch)),
                 Err(error) if error.is_forbidden() => {
                     tracing::info!(%error, "{}", self.consequence);
@@ -85,9 +93,9 @@ impl OptionalWatch {
         let Some(watch) = self.watch.get_or_try_init(first).await? else {
             return Ok(None);
         };
-        match watch.synced().await {
+        match watch.synced_part(namespace).await {
             Err(error) if error.is_forbidden() => Ok(None),
-            view => view.map(Some),
+            view => view,
         }
     }
 }
@@ -104,7 +112,7 @@ impl ChildWatch {
     }
 
     pub(crate) async fn synced(&self) -> Result<View, Error> {
-        self.watch.synced().await.cloned()
+        synced(self.watch.view.clone()).await
     }
 }
 
@@ -136,6 +144,10 @@ impl ChildWatches {
             Some(_) => Scope::Namespaced,
             None => Scope::Cluster,
         };
+        // A chosen namespace may lack its RoleBinding, which must not hold up the owners in others.
+        if namespace.is_some() && self.cache.namespace_selector().is_some() {
+            return self.join(query.namespaces(namespace), scope);
+        }
         let usual = self.join(query.clone(), scope);
         match usual.watch.view.covers(namespace) {
             true => usual,

@@ -2,7 +2,7 @@ use std::{
     collections::BTreeSet,
     fmt,
     sync::{
-        Arc,
+        Arc, OnceLock,
         atomic::{AtomicU64, Ordering},
     },
     time::Duration,
@@ -14,15 +14,17 @@ use kube::Client;
 use parking_lot::Mutex;
 use serde_json::Value;
 use tokio::sync::Semaphore;
-use windlass_object::{Clock, GroupKind, Gvk, ObjectId, Random};
+use windlass_object::{Clock, GroupKind, Gvk, ObjectId, Random, Scope, Selector};
 use windlass_restmapper::{Mapper, Mapping};
 
 use crate::{
     Detail, Error, Object, Query, View, WatchStats, Writer,
+    choice::Choice,
     error::Cause,
     informer::{Informer, Moment, Reach, Source, verify},
     list::{List, PAGES_AT_ONCE},
     object::{Raw, Strip},
+    query::Filter,
     registry::Registry,
     request::Request,
     unsynced::UnsyncedReads,
@@ -41,6 +43,10 @@ pub struct Cache(Arc<Shared>);
 struct Shared {
     upstream: Arc<Upstream>,
     namespaces: BTreeSet<String>,
+    /// The Namespaces to work in, if a selector chooses them.
+    chosen_by: Option<Query>,
+    /// Started by the first watch that follows it.
+    choice: OnceLock<Arc<Choice>>,
 }
 
 /// What informers need of the cache.
@@ -59,6 +65,27 @@ pub(crate) struct Upstream {
 }
 
 impl Upstream {
+    /// The running informer of this source, or a new one.
+    pub(crate) fn join(
+        self: &Arc<Self>,
+        filter: &Filter,
+        reach: Reach,
+        detail: Detail,
+    ) -> Arc<Informer> {
+        let (mut running, filter) = (self.informers.lock(), filter.clone());
+        let source = Source { filter, reach };
+        if let Some(informer) = running.get(&source) {
+            if informer.feed.state.read().wanted < detail {
+                informer.feed.update(|state| state.wanted = detail);
+            }
+            informer.feed.retry_discovery();
+            return informer;
+        }
+        let informer = Arc::new(Informer::start(Arc::clone(self), source, detail));
+        running.insert(&informer);
+        informer
+    }
+
     /// A restore takes every kind back. The other watches may not notice for seconds, in which their
     /// lost objects would be compared with the restored ones.
     pub(crate) fn distrust_every_watch(&self) {
@@ -77,6 +104,7 @@ impl Upstream {
 pub struct CacheBuilder {
     upstream: Upstream,
     namespaces: BTreeSet<String>,
+    namespace_selector: Selector,
 }
 
 impl Cache {
@@ -102,6 +130,7 @@ impl Cache {
                 informers: Mutex::default(),
             },
             namespaces: BTreeSet::new(),
+            namespace_selector: Selector::everything(),
         }
     }
 
@@ -125,7 +154,12 @@ impl Cache {
         &self.0.upstream.random
     }
 
-    /// The namespaces of a query that names none, in order. None means all.
+    /// The selector that narrows [`namespaces`](Self::namespaces), if there is one.
+    pub fn namespace_selector(&self) -> Option<&Selector> {
+        self.0.chosen_by.as_ref().map(Query::label_selector)
+    }
+
+    /// The namespaces that were named for a query that names none, in order. None means all.
     pub fn namespaces(&self) -> impl Iterator<Item = &str> {
         self.0.namespaces.iter().map(String::as_str)
     }
@@ -143,29 +177,12 @@ impl Cache {
     ///
     /// Outside a tokio runtime.
     pub fn watch(&self, query: Query) -> View {
-        let mut running = self.0.upstream.informers.lock();
-        let join = |reach| {
-            let filter = query.filter.clone();
-            let source = Source { filter, reach };
-            if let Some(informer) = running.get(&source) {
-                if informer.feed.state.read().wanted < query.detail {
-                    informer.feed.update(|state| state.wanted = query.detail);
-                }
-                informer.feed.retry_discovery();
-                return informer;
-            }
-            let upstream = Arc::clone(&self.0.upstream);
-            let informer = Arc::new(Informer::start(upstream, source, query.detail));
-            running.insert(&informer);
-            informer
+        let upstream = &self.0.upstream;
+        let Some(chosen_by) = self.chooser_of(&query) else {
+            return View::of(upstream, &query, self.reaches(&query));
         };
-        let informers = self.reaches(&query).into_iter().map(join).collect();
-        View::new(
-            Arc::clone(&self.0.upstream),
-            query.filter.gvk,
-            query.detail,
-            informers,
-        )
+        let start = || Choice::start(upstream, chosen_by, self.0.namespaces.clone());
+        View::following(upstream, &query, self.0.choice.get_or_init(start))
     }
 
     /// Waits until each running watch has had its first list, or is failing. It is safe to cancel.
@@ -228,8 +245,19 @@ impl Cache {
         let gvk = query.gvk();
         let mapping = (self.mapper().mapping(gvk).await)
             .map_err(|error| Cause::from(error).during(format_args!("list {gvk}")))?;
+        let reaches = match self.chooser_of(query) {
+            Some(chosen_by) if mapping.scope() == Scope::Namespaced => {
+                let matching = Box::pin(self.list_live(chosen_by)).await?;
+                let names = matching.iter().map(|it| it.key().name().to_owned());
+                let allowed = &self.0.namespaces;
+                (names.filter(|name| allowed.is_empty() || allowed.contains(name)))
+                    .map(Reach::Namespace)
+                    .collect()
+            }
+            _ => self.reaches(query),
+        };
         let mut objects = Vec::new();
-        for reach in self.reaches(query) {
+        for reach in reaches {
             match self.list_within(&reach, query, &mapping).await {
                 Ok(more) => objects.extend(more),
                 Err(cause) => {
@@ -292,6 +320,11 @@ impl Cache {
         self.0.upstream.informers.lock().all()
     }
 
+    /// What chooses the namespaces of `query`, unless they are fixed.
+    fn chooser_of(&self, query: &Query) -> Option<&Query> {
+        (self.0.chosen_by.as_ref()).filter(|_| query.namespaces.is_empty())
+    }
+
     /// In the order of [`Reach`], which lets a view find one by halving.
     fn reaches(&self, query: &Query) -> Vec<Reach> {
         let chosen = [&query.namespaces, &self.0.namespaces];
@@ -314,6 +347,16 @@ impl CacheBuilder {
     /// The namespaces of a query that names none. The default, none, means all.
     pub fn namespaces(mut self, namespaces: impl IntoIterator<Item = impl Into<String>>) -> Self {
         self.namespaces = namespaces.into_iter().map(Into::into).collect();
+        self
+    }
+
+    /// Narrows [`namespaces`](Self::namespaces) to those whose labels match, as they come and go. It
+    /// takes `list` and `watch` on Namespaces, and one watch for each kind in each chosen namespace.
+    ///
+    /// The objects of a namespace that is dropped leave each view, which subscribers hear as deletes.
+    /// A read in a namespace that is not chosen counts among the [`unsynced_reads`](Cache::unsynced_reads).
+    pub fn namespace_selector(mut self, selector: Selector) -> Self {
+        self.namespace_selector = selector;
         self
     }
 
@@ -351,7 +394,13 @@ impl CacheBuilder {
 
     /// Makes the cache.
     pub fn build(self) -> Cache {
+        let chosen_by = (!self.namespace_selector.selects_everything()).then(|| {
+            let namespaces = Query::new(Gvk::new("", "v1", "Namespace"));
+            (namespaces.labels(self.namespace_selector)).detail(Detail::Metadata)
+        });
         Cache(Arc::new(Shared {
+            chosen_by,
+            choice: OnceLock::new(),
             upstream: Arc::new(self.upstream),
             namespaces: self.namespaces,
         }))

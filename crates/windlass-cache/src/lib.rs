@@ -51,6 +51,7 @@
 //! `Config::default_retry` is off. Turn it off: this crate retries only what is safe to repeat.
 
 mod cache;
+mod choice;
 mod delete;
 mod error;
 mod fence;

@@ -3,16 +3,24 @@ mod backlog;
 use std::{
     fmt,
     pin::Pin,
-    sync::Arc,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::SeqCst},
+    },
     task::{Context, Poll},
+    time::Duration,
 };
 
 use futures::{Stream, task::AtomicWaker};
 use parking_lot::Mutex;
+use tokio_util::task::AbortOnDropHandle;
 use windlass_object::{Event, Origin};
 
 use crate::{Object, View};
 use backlog::Backlog;
+
+/// How often to look whether a refused watch has been allowed. It makes no request.
+const REFUSAL_POLL: Duration = Duration::from_secs(1);
 
 /// What a [`Subscription`] yields.
 #[derive(Clone, Debug)]
@@ -35,17 +43,40 @@ pub enum Notice {
 pub struct Subscription {
     inbox: Arc<Inbox>,
     view: View,
+    _announcer: Option<AbortOnDropHandle<()>>,
 }
 
 /// The informers' end of a subscription.
 pub(crate) struct Inbox {
     backlog: Mutex<Backlog>,
     reader: AtomicWaker,
+    /// The view's namespaces have changed, so the objects of a first list are news.
+    is_past_initial: AtomicBool,
 }
 
 impl Subscription {
     pub(crate) fn new(inbox: Arc<Inbox>, view: View) -> Self {
-        Self { inbox, view }
+        Self {
+            inbox,
+            view,
+            _announcer: None,
+        }
+    }
+
+    /// For a view with no fixed number of watches to count: it is synced once it has started.
+    pub(crate) fn announcing_start(inbox: Arc<Inbox>, view: View) -> Self {
+        let (told, awaited) = (Arc::clone(&inbox), view.clone());
+        let announcer = tokio::spawn(async move {
+            while awaited.started().await.is_err() {
+                tokio::time::sleep(REFUSAL_POLL).await;
+            }
+            told.deliver(&[Notice::Synced]);
+        });
+        Self {
+            inbox,
+            view,
+            _announcer: Some(AbortOnDropHandle::new(announcer)),
+        }
     }
 }
 
@@ -55,12 +86,21 @@ impl Inbox {
         Arc::new(Self {
             backlog: Mutex::new(Backlog::new(informers)),
             reader: AtomicWaker::new(),
+            is_past_initial: AtomicBool::new(false),
         })
     }
 
+    pub(crate) fn end_initial_events(&self) {
+        self.is_past_initial.store(true, SeqCst);
+    }
+
     pub(crate) fn replay<'a>(&self, objects: impl Iterator<Item = &'a Object>) {
-        let initial = |object: &Object| Event::create(object.clone()).with_origin(Origin::Initial);
-        self.backlog.lock().replay(objects.map(initial));
+        let origin = match self.is_past_initial.load(SeqCst) {
+            true => Origin::Relist,
+            false => Origin::Initial,
+        };
+        let create = |object: &Object| Event::create(object.clone()).with_origin(origin);
+        self.backlog.lock().replay(objects.map(create));
         self.reader.wake();
     }
 

@@ -1,16 +1,17 @@
-use std::{any::TypeId, fmt, sync::Arc};
+use std::{any::TypeId, borrow::Cow, fmt, sync::Arc};
 
-use futures::future::try_join_all;
+use futures::future::{OptionFuture, try_join_all};
 use windlass_object::{Gvk, Key, Selector};
 
 use crate::{
-    Detail, Error, Object, Subscription,
+    Detail, Error, Object, Query, Subscription,
     cache::Upstream,
-    informer::{Extract, Feed, IndexId, Informer, Role, Store},
+    choice::{Choice, Follower},
+    informer::{Extract, Feed, IndexId, Informer, Reach, Role, Store},
     subscription::Inbox,
 };
 
-/// The cached objects of one [`Query`](crate::Query). Clones are cheap, and a watch stops when its
+/// The cached objects of one [`Query`]. Clones are cheap, and a watch stops when its
 /// last view is dropped.
 ///
 /// Reads never wait. One that comes before [`synced`](Self::synced) may miss objects, so it is counted
@@ -23,8 +24,17 @@ struct Parts {
     upstream: Arc<Upstream>,
     gvk: Gvk,
     detail: Detail,
-    informers: Vec<Arc<Informer>>,
+    watches: Watches,
 }
+
+enum Watches {
+    Fixed(Informers),
+    /// They come and go with the namespaces that a selector chooses.
+    Following(Arc<Follower>),
+}
+
+/// In the order of their reach: the cluster's, and then the namespaces'.
+pub(crate) type Informers = Arc<[Arc<Informer>]>;
 
 /// Finds a view's objects by a value that a function derives from each. See [`View::index`].
 #[derive(Clone, Debug)]
@@ -34,17 +44,27 @@ pub struct Index {
 }
 
 impl View {
-    pub(crate) fn new(
-        upstream: Arc<Upstream>,
-        gvk: Gvk,
-        detail: Detail,
-        informers: Vec<Arc<Informer>>,
+    pub(crate) fn of(
+        upstream: &Arc<Upstream>,
+        query: &Query,
+        reaches: impl IntoIterator<Item = Reach>,
     ) -> Self {
+        let join = |reach| upstream.join(&query.filter, reach, query.detail);
+        let watches = Watches::Fixed(reaches.into_iter().map(join).collect());
+        Self::new(upstream, query.gvk(), query.detail, watches)
+    }
+
+    pub(crate) fn following(upstream: &Arc<Upstream>, query: &Query, choice: &Arc<Choice>) -> Self {
+        let watches = Watches::Following(choice.follower(query));
+        Self::new(upstream, query.gvk(), query.detail, watches)
+    }
+
+    fn new(upstream: &Arc<Upstream>, gvk: &Gvk, detail: Detail, watches: Watches) -> Self {
         Self(Arc::new(Parts {
-            upstream,
-            gvk,
+            upstream: Arc::clone(upstream),
+            gvk: gvk.clone(),
             detail,
-            informers,
+            watches,
         }))
     }
 
@@ -61,15 +81,56 @@ impl View {
     /// The watch keeps trying, so a later call may succeed. Through any other trouble it waits:
     /// give it a deadline, and see [`failure`](Self::failure). It is safe to cancel.
     pub async fn synced(&self) -> Result<(), Error> {
-        let each = self.feeds().map(|feed| self.feed_synced(feed));
-        try_join_all(each).await.map(drop)
+        self.all_synced(|informers| informers, |_| false).await
     }
 
     /// As [`synced`](Self::synced), but only for the objects in this namespace, or in none.
     pub async fn synced_in(&self, namespace: Option<&str>) -> Result<(), Error> {
-        match self.feed_of(namespace) {
-            Some(feed) => self.feed_synced(feed).await,
-            None => Ok(()),
+        let only = |informers| {
+            covering(&informers, namespace)
+                .into_iter()
+                .cloned()
+                .collect()
+        };
+        self.all_synced(only, |_| false).await
+    }
+
+    /// As [`synced`](Self::synced), but a refusal in a namespace that a selector chose is no failure,
+    /// since its RoleBinding may come after its label.
+    pub async fn started(&self) -> Result<(), Error> {
+        let may_wait = |reach: &Reach| self.follower().is_some() && reach.namespace().is_some();
+        self.all_synced(|informers| informers, may_wait).await
+    }
+
+    /// Waits for the watches that `pick` leaves, and starts over when the namespaces change.
+    async fn all_synced(
+        &self,
+        pick: impl Fn(Informers) -> Informers,
+        may_be_refused: impl Fn(&Reach) -> bool,
+    ) -> Result<(), Error> {
+        loop {
+            let choice = self.follower().map(|it| &*it.choice);
+            let changed = choice.map(|it| it.changed.notified());
+            let (is_chosen, informers) = (self.is_chosen(), pick(self.informers().into_owned()));
+            if let Some(choice) = choice.filter(|_| !is_chosen) {
+                let matching = choice.matching.informers().into_owned();
+                for informer in matching.iter() {
+                    choice.matching.feed_synced(&informer.feed).await?;
+                }
+            }
+            let mut each = Vec::new();
+            for informer in informers.iter() {
+                let is_spared = may_be_refused(&informer.feed.source.reach);
+                each.push(async move {
+                    let synced = self.feed_synced(&informer.feed).await;
+                    if is_spared { Ok(()) } else { synced }
+                });
+            }
+            tokio::select! {
+                biased;
+                Some(()) = OptionFuture::from(changed) => {}
+                synced = try_join_all(each), if is_chosen => return synced.map(drop),
+            }
         }
     }
 
@@ -83,31 +144,60 @@ impl View {
 
     /// Whether it has had its first list, so that what it does not show does not exist.
     pub fn has_synced(&self) -> bool {
-        self.feeds()
-            .all(|feed| feed.state.read().holds(self.0.detail))
+        let has_listed = |it: &Arc<Informer>| it.feed.state.read().holds(self.0.detail);
+        self.is_chosen() && self.informers().iter().all(has_listed)
     }
 
     /// Why the view is not up to date, if its last request failed.
     pub fn failure(&self) -> Option<Error> {
-        self.feeds()
-            .find_map(|feed| feed.state.read().failure.clone())
+        let own = (self.informers().iter()).find_map(|it| it.feed.state.read().failure.clone());
+        own.or_else(|| self.follower()?.choice.matching.failure())
     }
 
     /// Whether the kind has been listed, and is still served.
     pub fn is_served(&self) -> bool {
-        self.feeds()
-            .any(|feed| feed.state.read().role == Role::Watching)
+        (self.informers().iter()).any(|it| match it.feed.state.read().role {
+            Role::Watching => true,
+            // The kind is namespaced, and there may be no namespace to list it in.
+            Role::Idle => self.follower().is_some(),
+            Role::Starting | Role::Unserved => false,
+        })
     }
 
     /// Whether objects in this namespace, or in none, are watched at all.
     pub fn covers(&self, namespace: Option<&str>) -> bool {
-        self.feed_of(namespace).is_some()
+        covering(&self.informers(), namespace).is_some()
+    }
+
+    /// A view of only the watch that covers this namespace, or objects in none. Trouble with the other
+    /// watches does not touch it. It keeps its watch running, so do not store it.
+    pub fn part_for(&self, namespace: Option<&str>) -> Option<Self> {
+        let informer = Arc::clone(covering(&self.informers(), namespace)?);
+        let watches = Watches::Fixed(Arc::new([informer]));
+        Some(Self::new(
+            &self.0.upstream,
+            self.gvk(),
+            self.0.detail,
+            watches,
+        ))
     }
 
     /// The object at `key`.
     pub fn get(&self, key: &Key) -> Option<Object> {
-        let feed = self.feed_of(key.namespace())?;
-        self.read(feed, |store| store.get(key).cloned())?
+        self.read_in(key.namespace(), |store| store.get(key).cloned())?
+    }
+
+    /// The objects that have been listed so far, ordered by key. This never counts as an unsynced
+    /// read, so conclude nothing from what is missing.
+    pub fn cached(&self) -> Vec<Object> {
+        let mut found = Vec::new();
+        for informer in self.informers().iter() {
+            let state = informer.feed.state.read();
+            if state.holds(self.0.detail) {
+                found.extend(state.store.all().cloned());
+            }
+        }
+        found
     }
 
     /// The objects that `labels` matches, in one namespace or all, ordered by key. It visits each
@@ -125,8 +215,7 @@ impl View {
                 .cloned()
                 .collect()
         };
-        let feed = self.feed_of(Some(namespace).filter(|name| !name.is_empty()));
-        feed.and_then(|feed| self.read(feed, find))
+        self.read_in(Some(namespace).filter(|name| !name.is_empty()), find)
             .unwrap_or_default()
     }
 
@@ -148,9 +237,13 @@ impl View {
     }
 
     fn add_index(&self, id: IndexId, extract: Extract) -> Index {
-        for feed in self.feeds() {
-            if !feed.state.read().store.has_index(&id) {
-                feed.state.write().store.add_index(&id, &extract);
+        if let Some(follower) = self.follower() {
+            follower.keep_index(&id, &extract);
+        }
+        for informer in self.informers().iter() {
+            let state = &informer.feed.state;
+            if !state.read().store.has_index(&id) {
+                state.write().store.add_index(&id, &extract);
             }
         }
         let view = self.clone();
@@ -159,32 +252,60 @@ impl View {
 
     /// Every object that exists, then [`Notice::Synced`](crate::Notice::Synced), then each change.
     pub fn subscribe(&self) -> Subscription {
-        let inbox = Inbox::new(self.0.informers.len());
-        for feed in self.feeds() {
-            feed.state.write().subscribe(&inbox, self.0.detail);
+        match &self.0.watches {
+            Watches::Fixed(informers) => {
+                let inbox = Inbox::new(informers.len());
+                for informer in informers.iter() {
+                    informer.feed.state.write().subscribe(&inbox, self.0.detail);
+                }
+                Subscription::new(inbox, self.clone())
+            }
+            Watches::Following(follower) => {
+                let inbox = Inbox::new(0);
+                follower.subscribe(&inbox);
+                Subscription::announcing_start(inbox, self.clone())
+            }
         }
-        Subscription::new(inbox, self.clone())
     }
 
-    fn feeds(&self) -> impl Iterator<Item = &Feed> {
-        self.0.informers.iter().map(|informer| &*informer.feed)
+    fn informers(&self) -> Cow<'_, Informers> {
+        match &self.0.watches {
+            Watches::Fixed(informers) => Cow::Borrowed(informers),
+            Watches::Following(follower) => Cow::Owned(follower.informers()),
+        }
     }
 
-    /// The informers are in the order of their reach: the cluster's, and then the namespaces'.
-    fn feed_of(&self, namespace: Option<&str>) -> Option<&Feed> {
-        let informers = &self.0.informers;
-        let before = informers.partition_point(|it| it.feed.source.reach.namespace() < namespace);
-        // With no reach of its own, a namespace can only be covered by the last.
-        let feed = &*informers.get(before).or(informers.last())?.feed;
-        feed.source.reach.covers(namespace).then_some(feed)
+    fn follower(&self) -> Option<&Follower> {
+        match &self.0.watches {
+            Watches::Fixed(_) => None,
+            Watches::Following(follower) => Some(follower),
+        }
+    }
+
+    /// Whether it is known which namespaces to watch. Ask before taking the informers.
+    fn is_chosen(&self) -> bool {
+        self.follower().is_none_or(|it| it.choice.is_made())
     }
 
     fn collect(&self, find: impl Fn(&Store, &mut Vec<Object>)) -> Vec<Object> {
+        if !self.is_chosen() {
+            self.0.upstream.unsynced_reads.count_one();
+        }
         let mut found = Vec::new();
-        for feed in self.feeds() {
-            self.read(feed, |store| find(store, &mut found));
+        for informer in self.informers().iter() {
+            self.read(&informer.feed, |store| find(store, &mut found));
         }
         found
+    }
+
+    fn read_in<T>(&self, namespace: Option<&str>, read: impl FnOnce(&Store) -> T) -> Option<T> {
+        let informers = self.informers();
+        let informer = covering(&informers, namespace);
+        // The namespace may have been chosen a moment ago, and its objects are still there.
+        if informer.is_none() && self.follower().is_some() {
+            self.0.upstream.unsynced_reads.count_one();
+        }
+        self.read(&informer?.feed, read)
     }
 
     /// Every read goes through here, so that one that comes too early is counted.
@@ -196,6 +317,18 @@ impl View {
         }
         has_listed.then(|| read(&state.store))
     }
+}
+
+fn covering<'a>(informers: &'a Informers, namespace: Option<&str>) -> Option<&'a Arc<Informer>> {
+    let before = informers.partition_point(|it| it.feed.source.reach.namespace() < namespace);
+    // With no reach of its own, a namespace can only be covered by the last.
+    let informer = informers.get(before).or(informers.last())?;
+    informer
+        .feed
+        .source
+        .reach
+        .covers(namespace)
+        .then_some(informer)
 }
 
 impl Index {

@@ -158,7 +158,7 @@ impl Controller {
 }
 
 async fn synced(shared: &Shared, view: &View) -> Result<(), ControllerError> {
-    view.synced().await.map_err(|cause| ControllerError {
+    view.started().await.map_err(|cause| ControllerError {
         source: Some(cause.into()),
         ..shared.settings.error(Problem::Refused(view.gvk().clone()))
     })

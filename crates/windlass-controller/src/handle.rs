@@ -10,7 +10,7 @@ use parking_lot::{Mutex, RwLock};
 use tokio::{sync::mpsc, time::Instant};
 use windlass_actuation::Actuator;
 use windlass_cache::{Ledger, Object, View};
-use windlass_object::{Event, Gvk, Key, Origin, Selector};
+use windlass_object::{Event, Gvk, Key, Origin};
 use windlass_workqueue::Queue;
 
 use crate::{Source, Wake, builder::Settings, held::Held, readers::Readers, source::SourceId};
@@ -103,14 +103,15 @@ impl Handle {
 
     /// The keys of the objects that this replica is in charge of.
     pub fn keys(&self) -> Vec<Key> {
-        let objects = self.0.objects();
+        let objects = self.0.primary.cached();
         let keys = objects.iter().map(Object::key);
         keys.filter(|key| self.0.holds(key)).cloned().collect()
     }
 
     /// Where a key stands, if it is one of [`keys`](Self::keys).
     pub fn inspect(&self, key: &Key) -> Option<KeyReport> {
-        (self.0.primary.has_synced() && self.0.holds(key)).then(|| self.0.primary.get(key))??;
+        let part = self.0.primary.part_for(key.namespace())?;
+        (part.has_synced() && self.0.holds(key)).then(|| part.get(key))??;
         let mut report = KeyReport::default();
         if let Some(record) = self.0.records.get(key) {
             (report.last_wake, report.last_run) = record.last_run.clone().unzip();
@@ -132,15 +133,6 @@ impl fmt::Debug for Handle {
 }
 
 impl Shared {
-    /// The objects of the controller's own kind. There are none before its first list, which wakes
-    /// them all.
-    fn objects(&self) -> Vec<Object> {
-        if !self.primary.has_synced() {
-            return Vec::new();
-        }
-        self.primary.list(None, &Selector::everything())
-    }
-
     /// Queues a key. Another replica's is dropped, since gaining a shard queues all of its keys.
     pub(crate) fn wake(&self, key: Key, wake: Wake) {
         if !self.holds(&key) {
@@ -162,10 +154,10 @@ impl Shared {
         (self.ledger).unless_echo(key, event, move || shared.wake(woken, wake));
     }
 
-    /// Queues the chosen keys that a restart would.
+    /// Queues the chosen keys that a restart would. Those that are not listed yet are woken by their list.
     pub(crate) fn wake_all(&self, wake: &Wake, chosen: impl Fn(&Key) -> bool) {
         let deleted = self.held.iter().flat_map(Held::deleted);
-        for object in self.objects().into_iter().chain(deleted) {
+        for object in self.primary.cached().into_iter().chain(deleted) {
             if chosen(object.key()) && self.admits(&object) {
                 self.wake(object.key().clone(), wake.clone());
             }

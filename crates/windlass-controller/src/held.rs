@@ -22,14 +22,9 @@ impl Held {
 
     /// Those that are being deleted. There are none before the first list, which wakes them.
     pub(crate) fn deleted(&self) -> Vec<Object> {
-        let all = self
-            .view
-            .has_synced()
-            .then(|| self.view.list(None, &Selector::everything()));
-        all.into_iter()
-            .flatten()
-            .filter(|it| it.meta().is_deleting())
-            .collect()
+        let mut all = self.view.cached();
+        all.retain(|it| it.meta().is_deleting());
+        all
     }
 
     /// The whole object, if it is being deleted and no other controller has managed it since.
@@ -38,7 +33,8 @@ impl Held {
         cache: &Cache,
         key: &Key,
     ) -> Result<Option<Object>, Error> {
-        let cached = self.view.has_synced().then(|| self.view.get(key)).flatten();
+        let cached = (self.view.part_for(key.namespace()).filter(View::has_synced))
+            .and_then(|part| part.get(key));
         let Some(cached) = cached.filter(|it| it.meta().is_deleting()) else {
             return Ok(None);
         };

@@ -56,7 +56,7 @@ impl Worker {
             return item.done();
         };
         let claim = claim.flatten();
-        let fence = self.fence(claim.as_ref());
+        let fence = self.fence(key, claim.as_ref());
         let writer = (shared.ledger).writer(key.clone(), &shared.settings.field_manager);
         let writer = writer.fenced(fence.clone());
         let cx = Context {
@@ -161,10 +161,14 @@ impl Worker {
         Some((object, wake))
     }
 
-    fn fence(&self, claim: Option<&Claim>) -> Fence {
+    /// It also closes while the key's namespace is not among the chosen ones.
+    fn fence(&self, key: &Key, claim: Option<&Claim>) -> Fence {
         let (validity, deadline) = (claim.map(Claim::validity), self.deadline.clone());
+        let (primary, key) = (self.handle.0.primary.clone(), key.clone());
         Fence::new(claim.map(Claim::token).unwrap_or_default()).valid_while(move || {
-            !deadline.is_cancelled() && validity.as_ref().is_none_or(|lease| lease.is_valid())
+            !deadline.is_cancelled()
+                && primary.covers(key.namespace())
+                && validity.as_ref().is_none_or(|lease| lease.is_valid())
         })
     }
 

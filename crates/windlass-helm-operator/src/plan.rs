@@ -60,7 +60,8 @@ async fn forecasts(flags: &RunFlags) -> Result<Vec<Forecast>> {
     // It joins no election and opens no port, so it can run beside the operator.
     let builder = Manager::builder(PROGRAM)
         .version(VERSION)
-        .namespaces(flags.manager.namespaces());
+        .namespaces(flags.manager.namespaces())
+        .namespace_selector(flags.manager.namespace_selector());
     let manager = flags
         .manager
         .kubeconfig()

@@ -2,7 +2,7 @@ use std::{fmt, path::PathBuf, time::Duration};
 
 use kube::{Client, Config};
 use windlass_cache::{Cache, CacheBuilder};
-use windlass_object::{Clock, Random};
+use windlass_object::{Clock, Random, Selector};
 
 #[cfg(feature = "metrics")]
 use crate::Metrics;
@@ -27,6 +27,7 @@ pub struct ManagerBuilder {
 pub(crate) struct Settings {
     pub(crate) cluster: Cluster,
     pub(crate) namespaces: Vec<String>,
+    pub(crate) namespace_selector: Selector,
     pub(crate) election: Option<Election>,
     pub(crate) probes: Option<Address>,
     #[cfg(feature = "metrics")]
@@ -103,6 +104,15 @@ impl ManagerBuilder {
     /// Watches only these namespaces, unless a query names its own. None means all.
     pub fn namespaces(mut self, namespaces: impl IntoIterator<Item = impl Into<String>>) -> Self {
         self.settings.namespaces = namespaces.into_iter().map(Into::into).collect();
+        self
+    }
+
+    /// Watches only the namespaces whose labels match, as they come and go, unless a query names its
+    /// own. With [`namespaces`](Self::namespaces), a namespace must satisfy both.
+    ///
+    /// The objects in a namespace that stops matching are left as they are, finalizers included.
+    pub fn namespace_selector(mut self, selector: Selector) -> Self {
+        self.settings.namespace_selector = selector;
         self
     }
 
@@ -185,7 +195,9 @@ impl ManagerBuilder {
             #[cfg(feature = "metrics")]
             &metrics,
         );
-        let cache = Cache::builder(client.await?).namespaces(settings.namespaces);
+        let cache = Cache::builder(client.await?)
+            .namespaces(settings.namespaces)
+            .namespace_selector(settings.namespace_selector);
         let cache = (self.tune_cache)(cache).build();
         let host_name = self.host_name.as_deref();
         let elector = (settings.election.as_ref())
@@ -229,6 +241,7 @@ impl Default for Settings {
         Self {
             cluster: Cluster::Inferred,
             namespaces: Vec::new(),
+            namespace_selector: Selector::everything(),
             election: None,
             probes: None,
             #[cfg(feature = "metrics")]

@@ -6,6 +6,7 @@ use std::{
 
 use clap::builder::BoolishValueParser;
 use windlass_lease::Timings;
+use windlass_object::Selector;
 
 use crate::{
     Address, BoxError, Election, LogFormat, Logs, ManagerError, builder::Settings, client::Cluster,
@@ -31,6 +32,10 @@ pub struct Flags {
     /// The namespaces to watch, separated by commas [default: all]
     #[arg(long, env = "WATCH_NAMESPACE", value_name = "NAMES", value_parser = namespaces)]
     watch_namespace: Option<Namespaces>,
+
+    /// Watch only the namespaces whose labels match, such as team=shop
+    #[arg(long, env = "WATCH_NAMESPACE_SELECTOR", value_name = "SELECTOR")]
+    watch_namespace_selector: Option<Selector>,
 
     /// Where to serve /healthz and /readyz, or 0 for nowhere [default: :8081]
     #[arg(long, value_name = "ADDRESS")]
@@ -101,6 +106,11 @@ impl Flags {
         self.watch_namespace.as_ref().map_or(&[], |list| &list.0)
     }
 
+    /// The selector of namespaces that was given, or one that selects everything.
+    pub fn namespace_selector(&self) -> Selector {
+        self.watch_namespace_selector.clone().unwrap_or_default()
+    }
+
     /// The Lease's name, if one was given.
     pub fn election_id(&self) -> Option<&str> {
         self.leader_election_id
@@ -143,6 +153,9 @@ impl Flags {
         }
         if let Some(list) = self.watch_namespace {
             settings.namespaces = list.0;
+        }
+        if let Some(selector) = self.watch_namespace_selector {
+            settings.namespace_selector = selector;
         }
         let probes = self.health_probe_bind_address.or(settings.probes.take());
         settings.probes = probes.or(Some(Address::port(8081)));
@@ -252,6 +265,12 @@ mod tests {
     }
 
     #[test]
+    fn namespaces_are_chosen_by_a_label_selector() {
+        let settings = applied(coded(), "--watch-namespace-selector team=shop,!old").unwrap();
+        assert_eq!(Ok(settings.namespace_selector), "!old,team=shop".parse());
+    }
+
+    #[test]
     fn the_election_is_turned_on_and_off_as_manifests_write_it() {
         for (settings, line, elected) in [
             (Settings::default(), "--leader-elect", true),
@@ -276,6 +295,7 @@ mod tests {
             ("--graceful-shutdown-timeout=-1s", "shutdown-timeout"),
             ("--shards=3 --leader-elect=false", "--shards needs Leases"),
             ("--watch-namespace=a/b", "\"a/b\""),
+            ("--watch-namespace-selector=a>1", "\"a>1\" is none of"),
             ("--health-probe-bind-address=8081", "HOST:PORT"),
         ] {
             let error = applied(coded(), line).err().unwrap().to_string();

@@ -4,7 +4,7 @@ use std::sync::{Arc, Weak};
 
 use windlass_object::{Event, Key, Origin};
 
-use super::store::Store;
+use super::store::{Store, events_between};
 use crate::{Detail, Error, Notice, Object, object::ordinal, subscription::Inbox};
 
 pub(crate) struct State {
@@ -86,6 +86,18 @@ impl State {
         }
         inbox.replay(self.store.all());
         self.subscribers.push(Arc::downgrade(inbox));
+    }
+
+    /// Tells a subscriber that every object has left its view, and then nothing more.
+    pub(crate) fn unsubscribe(&mut self, inbox: &Arc<Inbox>) {
+        let is_it = |other: &Weak<Inbox>| other.as_ptr() == Arc::as_ptr(inbox);
+        self.waiting.retain(|(_, other)| !is_it(other));
+        if let Some(position) = self.subscribers.iter().position(is_it) {
+            self.subscribers.remove(position);
+            let gone = |it: &Object| events_between(Some(it.clone()), None, Origin::Relist);
+            let events = self.store.all().flat_map(gone);
+            inbox.deliver(&Vec::from_iter(events.map(Notice::Event)));
+        }
     }
 
     /// Takes in a list, unless a view asked for more detail while it ran.

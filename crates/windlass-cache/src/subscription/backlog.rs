@@ -29,8 +29,10 @@ impl Backlog {
         let before = self.notices.len();
         self.notices.extend(events.map(Notice::Event));
         self.compact_above += self.notices.len() - before;
-        self.replays_to_come -= 1;
-        if self.replays_to_come == 0 {
+        // With none to come, the view itself says when it is synced.
+        let is_last = self.replays_to_come == 1;
+        self.replays_to_come = self.replays_to_come.saturating_sub(1);
+        if is_last {
             self.notices.push_back(Notice::Synced);
         }
     }

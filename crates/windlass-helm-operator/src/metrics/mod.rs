@@ -43,9 +43,9 @@ impl Collector for Operator {
             None,
             MetricType::Gauge,
         )?;
-        for view in self.0.iter().filter(|view| view.has_synced()) {
+        for view in &self.0 {
             let gvk = view.gvk();
-            for resource in view.list(None, &windlass::object::Selector::everything()) {
+            for resource in view.cached() {
                 let meta = resource.meta();
                 let Ok(time) = meta.creation_timestamp().parse::<jiff::Timestamp>() else {
                     continue;

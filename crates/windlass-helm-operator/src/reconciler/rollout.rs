@@ -210,11 +210,20 @@ impl State {
                 .filter(|(_, it)| **it == Some(place))
                 .map(|(key, _)| key.clone());
             let mut keys = Vec::from_iter(known);
-            if is_synced {
-                let others = shown.get(place).into_iter().map(|it| it.key().clone());
-                keys.extend(others.filter(|key| !self.places.contains_key(key)));
-                keys.retain(|key| view.get(key).is_some_and(|it| counts(&it)));
-            }
+            // A chosen namespace that cannot be listed must not hide the holders in the others.
+            let others = match is_synced {
+                true => shown.get(place),
+                false => (view.cached().into_iter())
+                    .filter(|it| shown_place(it) == Some(place))
+                    .collect(),
+            };
+            let others = others.iter().map(|it| it.key().clone());
+            keys.extend(others.filter(|key| !self.places.contains_key(key)));
+            keys.retain(|key| {
+                view.part_for(key.namespace()).is_some_and(|part| {
+                    !part.has_synced() || part.get(key).is_some_and(|it| counts(&it))
+                })
+            });
             keys.sort();
             keys
         };

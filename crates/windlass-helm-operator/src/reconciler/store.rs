@@ -3,7 +3,7 @@
 use anyhow::{Context, Result};
 use serde_json::Value;
 use windlass::{
-    cache::{Delete, Detail, Object, Query, Write},
+    cache::{Delete, Detail, Object, Query, View, Write},
     controller::Source,
     handler::Handler,
     object::{Gvk, Key, Operator, Selector},
@@ -53,15 +53,15 @@ impl<'a> Store<'a> {
             query.clone(),
             Handler::map(resource_of),
         ));
-        let view = cx.cache().watch(query);
+        let view = cx.cache().watch(query).part_for(Some(resource.namespace()));
         let release_of = |secret: &Object| {
             let name = secret.meta().labels().get(Record::NAME_LABEL);
             Vec::from_iter(name.map(|name| Key::new(secret.key().namespace(), name).to_string()))
         };
-        let by_release = view.index("release", release_of);
-        let secrets = view
-            .has_synced()
-            .then(|| by_release.get(&resource.release.to_string()));
+        let secrets = (view.filter(View::has_synced)).map(|view| {
+            view.index("release", release_of)
+                .get(&resource.release.to_string())
+        });
         Ok(Self::of(resource, secrets.unwrap_or_default()))
     }
 

@@ -38,7 +38,10 @@ async fn it_foretells_an_install_an_upgrade_and_a_repair() {
     world
         .apply("web", json!({"spec": {"objects": [claim("data")]}}))
         .await;
-    let (code, report) = plan(&world, &[]).await;
+    let elsewhere = "--watch-namespace-selector=example.com/on-no-namespace";
+    assert_eq!(plan(&world, &[elsewhere]).await, (0, String::new()));
+    let here = format!("--watch-namespace-selector=kubernetes.io/metadata.name={namespace}");
+    let (code, report) = plan(&world, &[&here]).await;
     assert!(
         code == 1 && report.contains(&format!("  create Deployment {namespace}/web\n")),
         "{report}"

@@ -14,6 +14,7 @@ mod install;
 mod leadership;
 mod manager;
 mod metrics;
+mod namespaces;
 mod shards;
 mod steps;
 mod webhook;
