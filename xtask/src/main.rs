@@ -67,7 +67,7 @@ enum Task {
     },
     /// Run one example against a control plane, and show what it does
     Example {
-        #[arg(value_parser = ["smallest", "node-agent", "notes", "on-kube-runtime"])]
+        #[arg(value_parser = ["smallest", "cronjob", "node-agent", "notes", "on-kube-runtime"])]
         name: String,
     },
     /// Write the operator's base image for this machine's architecture, with no daemon

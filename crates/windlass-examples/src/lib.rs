@@ -6,4 +6,5 @@
 #[doc = include_str!("../../../docs/from-kube-runtime.md")]
 #[doc = include_str!("../../../docs/strategy.md")]
 #[doc = include_str!("../../../docs/testing.md")]
+#[doc = include_str!("../../../docs/webhooks.md")]
 struct Docs;

@@ -4,6 +4,7 @@
 #![cfg(test)]
 
 mod convergence;
+mod cronjob;
 mod database;
 mod node_agent;
 mod notes;

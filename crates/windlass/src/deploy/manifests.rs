@@ -31,6 +31,17 @@ pub struct Manifests {
     arguments: Vec<String>,
     definitions: Vec<Result<Value, String>>,
     role: String,
+    #[cfg(feature = "webhook")]
+    webhooks: crate::Webhooks,
+}
+
+/// What webhooks add to a deployment.
+#[derive(Default)]
+struct Serving {
+    objects: Vec<Value>,
+    port: Option<u16>,
+    cluster_rules: Vec<Value>,
+    namespace_rules: Vec<Value>,
 }
 
 impl Manifests {
@@ -45,6 +56,8 @@ impl Manifests {
             arguments: vec!["--leader-elect".to_owned()],
             definitions: Vec::new(),
             role: String::new(),
+            #[cfg(feature = "webhook")]
+            webhooks: crate::Webhooks::new(),
         }
     }
 
@@ -59,6 +72,13 @@ impl Manifests {
     /// `include_str!("role.yaml")`. Those for an election are not among them.
     pub fn role(mut self, rules: impl Into<String>) -> Self {
         self.role = rules.into();
+        self
+    }
+
+    /// Adds all that serving these needs: their definitions and configurations, a Service and RBAC.
+    #[cfg(feature = "webhook")]
+    pub fn webhooks(mut self, webhooks: crate::Webhooks) -> Self {
+        self.webhooks = webhooks;
         self
     }
 
@@ -97,15 +117,18 @@ impl Manifests {
         check_name("namespace", namespace, LONGEST_LABEL)?;
         let definitions = self.definitions.iter().cloned();
         let definitions = Result::<Vec<_>, _>::from_iter(definitions).map_err(Problem::Object)?;
-        let cluster_role = Role::parse(&self.role)?;
-        let mut own_role = Role::default();
+        let serving = self.serving();
+        let mut cluster_role = Role::parse(&self.role)?;
+        cluster_role.extend(Role::of_rules(&serving.cluster_rules)?);
+        let mut own_role = Role::of_rules(&serving.namespace_rules)?;
         // With `list` and `delete`, `--shards` can be turned on and off.
         let electing = ["get", "list", "create", "update", "delete"];
         own_role.allow(&Target::of(LEASES.0, LEASES.1), &electing);
-        let ports = vec![
+        let mut ports = vec![
             json!({"name": "metrics", "containerPort": 8080}),
             json!({"name": "probes", "containerPort": 8081}),
         ];
+        ports.extend((serving.port).map(|port| json!({"name": "webhook", "containerPort": port})));
 
         let mut objects = Vec::new();
         // Deleting the manifests must not take a namespace of the cluster's own along.
@@ -120,8 +143,31 @@ impl Manifests {
         let everywhere = json!({"name": format!("{name}-manager"), "labels": self.labels()});
         objects.extend(self.bound("ClusterRole", &everywhere, &cluster_role));
         objects.extend(self.bound("Role", &metadata, &own_role));
-        objects.push(self.deployment(&ports));
+        let mut deployment = self.deployment(&ports);
+        if serving.port.is_some() {
+            // The Service sends requests to a Pod for a moment after its deletion has begun.
+            let container = &mut deployment["spec"]["template"]["spec"]["containers"][0];
+            container["lifecycle"] = json!({"preStop": {"sleep": {"seconds": 5}}});
+        }
+        objects.push(deployment);
+        // Last, since a hook refuses writes until its server runs.
+        objects.extend(serving.objects);
         Ok(objects)
+    }
+
+    fn serving(&self) -> Serving {
+        #[cfg(feature = "webhook")]
+        if !self.webhooks.is_empty() {
+            let (webhooks, name, namespace) = (&self.webhooks, &self.name, &self.namespace);
+            let service = webhooks.service(name, namespace, self.labels());
+            return Serving {
+                objects: [vec![service], webhooks.objects(name, namespace)].concat(),
+                port: Some(crate::Webhooks::PORT),
+                cluster_rules: webhooks.cluster_rules(name),
+                namespace_rules: webhooks.namespace_rules(name),
+            };
+        }
+        Serving::default()
     }
 
     fn bound(&self, kind: &str, metadata: &Value, role: &Role) -> [Value; 2] {
