@@ -70,6 +70,13 @@ enum Task {
         #[arg(value_parser = ["smallest", "cronjob", "node-agent", "notes", "on-kube-runtime"])]
         name: String,
     },
+    /// Write an operator's project that depends on this checkout, as `cargo windlass new` does
+    #[command(disable_help_flag = true)]
+    New {
+        /// DIR --group GROUP --kind KIND [--name NAME]
+        #[arg(allow_hyphen_values = true)]
+        arguments: Vec<OsString>,
+    },
     /// Write the operator's base image for this machine's architecture, with no daemon
     Image {
         /// Write it as an OCI archive
@@ -125,6 +132,7 @@ fn main() -> ExitCode {
         Task::Bench { options } => bench(&options),
         Task::Codegen { check } => codegen::codegen(check),
         Task::Example { name } => example(&name),
+        Task::New { arguments } => new(&arguments),
         Task::Soak { options } => soak(&options),
         Task::Publish(flags) => publish::publish(&flags),
         Task::Lint => lint(),
@@ -168,7 +176,7 @@ fn e2e_on_node(image: Option<PathBuf>) -> Result<()> {
     let tools = build_programs(&[TOOLS])?.join(TOOLS);
     // What the machine lacks is said before the longer build.
     run(Command::new(&tools).args(["node", "--check"]))?;
-    build_programs(&[OPERATOR, "node-agent"])?;
+    build_programs(&[OPERATOR, "node-agent", "tutorial-start"])?;
     become_program(Command::new(tools).arg("node").args(flag("--image", image)))
 }
 
@@ -237,6 +245,15 @@ fn example(name: &str) -> Result<()> {
         .arg("test")
         .args(package)
         .args(["--", "--exact", "--nocapture", &tour]))
+}
+
+fn new(arguments: &[OsString]) -> Result<()> {
+    const PROGRAM: &str = "cargo-windlass";
+    let mut command = Command::new(build_programs(&[PROGRAM])?.join(PROGRAM));
+    command
+        .args(["windlass", "new", "--path"])
+        .arg(cargo::root());
+    become_program(command.args(arguments))
 }
 
 fn soak(options: &[OsString]) -> Result<()> {

@@ -11,7 +11,8 @@ use crate::cargo::{cargo, output, run};
 use crate::metadata::{Package, Workspace};
 
 /// A crate may use only those before it.
-const ORDER: [&str; 19] = [
+const ORDER: [&str; 20] = [
+    "cargo-windlass",
     "windlass-listener",
     "windlass-workqueue",
     "windlass-object",

@@ -29,7 +29,7 @@ enum Tool {
     Node(node::Flags),
     #[command(hide = true)]
     NodeInside { folder: std::path::PathBuf },
-    /// Prints the manifests and metrics of the project's programs, for codegen
+    /// Prints the metrics of the project's programs, for codegen
     Reference,
     /// Runs the Helm operator under random churn and faults, on a control plane of its own
     Soak(soak::Flags),

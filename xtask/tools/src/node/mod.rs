@@ -1,4 +1,4 @@
-//! `cargo xtask e2e --node`: the operator's image and an example, in Pods that really run.
+//! `cargo xtask e2e --node`: the operator's image, an example and a new project, in Pods that really run.
 //!
 //! A kubelet changes its machine's kernel settings and cgroups. So this program starts itself again
 //! in private namespaces, and only there starts the cluster.
@@ -9,6 +9,7 @@ mod operator;
 mod pods;
 mod requirements;
 mod sandbox;
+mod scaffold;
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -59,7 +60,8 @@ pub(crate) async fn run_inside(folder: &Path) -> Result<()> {
     let cluster = Cluster::start(&sandbox, programs).await?;
     let outcome = async {
         operator::check(&cluster, &folder.join(BASE_IMAGE)).await?;
-        agent::check(&cluster).await
+        agent::check(&cluster).await?;
+        scaffold::check(&cluster).await
     }
     .await;
     match &outcome {

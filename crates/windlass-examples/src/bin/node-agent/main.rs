@@ -1,5 +1,7 @@
 //! A production controller: each `NodeAgent` has a DaemonSet, the permissions that it needs, and a
 //! ConfigMap in another namespace that tells others where it is. A webhook defaults and checks it.
+//!
+//! Its certificate is mounted, so name it when printing: `manifests -- --certificates=DIR --webhook-url=URL`.
 
 mod api;
 mod children;

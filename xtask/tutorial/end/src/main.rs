@@ -1,0 +1,1 @@
+../../../../crates/cargo-windlass/template/src/main.rs
