@@ -32,10 +32,11 @@ pub(crate) fn cargo() -> Command {
     command
 }
 
-/// `cargo SUBCOMMAND` on every package.
+/// `cargo SUBCOMMAND` on every package, with the feature that none of them turns on.
 pub(crate) fn workspace(subcommand: &str) -> Command {
     let mut command = cargo();
     command.args([subcommand, "--workspace", "--locked"]);
+    command.args(["--features", "windlass/otlp"]);
     command
 }
 

@@ -176,7 +176,10 @@ impl ManagerBuilder {
         if let Some(flags) = self.flags {
             flags.apply(&mut settings)?;
         }
-        settings.logs.map(Logs::init).transpose()?;
+        let logs = settings.logs;
+        #[cfg(feature = "otlp")]
+        let logs = logs.map(|logs| logs.program(&name));
+        logs.map(Logs::init).transpose()?;
 
         let probes = Port::bind("probes", settings.probes).await?;
         if settings.debug_route && probes.is_none() {

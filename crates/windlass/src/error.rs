@@ -44,6 +44,10 @@ pub enum ManagerError {
         /// What is wrong with it.
         source: BoxError,
     },
+    /// The `OTEL_*` variables ask for what cannot be done.
+    #[cfg(feature = "otlp")]
+    #[error("cannot send traces")]
+    Traces(#[source] BoxError),
     /// The debug route has no port to be served on.
     #[error("the debug route is served with the probes, which are turned off")]
     DebugWithoutProbes,

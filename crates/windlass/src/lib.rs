@@ -42,6 +42,8 @@
 //! `built-in` (the offline rules of Kubernetes' own kinds), `http2` (many watches on few
 //! connections), `metrics`, `schemars` and `webhook` are on by default. The application picks its
 //! Kubernetes version with a feature of `k8s-openapi`, and its TLS stack with features of `kube`.
+//!
+//! `otlp` is off by default. With it, [`Logs`] also sends spans to `OTEL_EXPORTER_OTLP_ENDPOINT`.
 
 mod address;
 mod builder;
@@ -64,6 +66,8 @@ mod routes;
 mod rules;
 mod signals;
 mod task;
+#[cfg(feature = "otlp")]
+mod traces;
 #[cfg(feature = "webhook")]
 mod webhooks;
 

@@ -1,5 +1,5 @@
 use tracing::Dispatch;
-use tracing_subscriber::{EnvFilter, fmt::MakeWriter};
+use tracing_subscriber::{EnvFilter, Layer, fmt::MakeWriter, layer::SubscriberExt};
 
 use crate::ManagerError;
 
@@ -9,6 +9,9 @@ use crate::ManagerError;
 pub struct Logs {
     filter: String,
     format: LogFormat,
+    /// The default name of the service in traces.
+    #[cfg(feature = "otlp")]
+    program: Option<String>,
 }
 
 /// The shape of a log line.
@@ -40,11 +43,18 @@ impl Logs {
         self
     }
 
-    /// Installs the process's `tracing` subscriber, unless it has one already.
+    #[cfg(feature = "otlp")]
+    pub(crate) fn program(mut self, name: &str) -> Self {
+        self.program = Some(name.to_owned());
+        self
+    }
+
+    /// Installs the process's `tracing` subscriber, unless it has one already. With the feature `otlp`,
+    /// that also sends spans as the `OTEL_*` variables say.
     ///
     /// # Errors
     ///
-    /// If the filter cannot be parsed.
+    /// If the filter cannot be parsed, or those variables cannot work.
     pub fn init(self) -> Result<(), ManagerError> {
         let _kept = tracing::dispatcher::set_global_default(self.subscriber(std::io::stderr)?);
         Ok(())
@@ -61,18 +71,21 @@ impl Logs {
                 filter: self.filter,
                 source: error.into(),
             })?;
-        let builder = tracing_subscriber::fmt()
-            .with_env_filter(filter)
+        let lines = tracing_subscriber::fmt::layer()
             .with_ansi(false)
             .with_writer(writer);
-        Ok(match self.format {
-            LogFormat::Text => builder.into(),
-            LogFormat::Json => builder
+        let lines = match self.format {
+            LogFormat::Text => lines.boxed(),
+            LogFormat::Json => lines
                 .json()
                 .flatten_event(true)
                 .with_span_list(false)
-                .into(),
-        })
+                .boxed(),
+        };
+        let subscriber = tracing_subscriber::registry().with(lines.with_filter(filter));
+        #[cfg(feature = "otlp")]
+        let subscriber = subscriber.with(crate::traces::layer(self.program.as_deref())?);
+        Ok(subscriber.into())
     }
 }
 

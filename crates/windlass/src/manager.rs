@@ -180,7 +180,10 @@ impl Manager {
         }
         let _stopping = readiness.hold("shutting down");
         tracing::info!(?timeout, "shutting down");
-        running.stop(timeout).await
+        let stopped = running.stop(timeout).await;
+        #[cfg(feature = "otlp")]
+        crate::traces::flush().await;
+        stopped
     }
 
     pub(crate) fn add_task<F>(

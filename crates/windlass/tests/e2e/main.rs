@@ -17,4 +17,6 @@ mod metrics;
 mod namespaces;
 mod shards;
 mod steps;
+#[cfg(feature = "otlp")]
+mod traces;
 mod webhook;

@@ -1,8 +1,8 @@
 //! The process that the tests and the benchmark start, stop and kill.
 //!
 //! It copies each ConfigMap's `data.want` to `data.have`, and logs when each reconcile starts and
-//! ends. Some values of `want` do otherwise: `child` owns a Secret, `hang` never returns, and
-//! `block` cannot even be dropped.
+//! ends. Some values of `want` do otherwise: `child` owns a Secret with any `data.password`, `hang`
+//! never returns, and `block` cannot even be dropped.
 
 use std::time::Duration;
 
@@ -50,7 +50,10 @@ impl Reconciler for Copier {
             Some("block") => tokio::task::block_in_place(|| std::thread::sleep(Duration::MAX)),
             Some("child") => {
                 let metadata = json!({"name": cx.key().name()});
-                let child = json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata});
+                let mut child = json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata});
+                if let Some(password) = map["data"].get("password") {
+                    child["data"] = json!({"password": password});
+                }
                 cx.children().with(child).apply().await?;
                 return Ok(Outcome::done());
             }
