@@ -295,7 +295,7 @@ mod tests {
             ("--graceful-shutdown-timeout=-1s", "shutdown-timeout"),
             ("--shards=3 --leader-elect=false", "--shards needs Leases"),
             ("--watch-namespace=a/b", "\"a/b\""),
-            ("--watch-namespace-selector=a>1", "\"a>1\" is none of"),
+            ("--watch-namespace-selector=a>1", "\"a>1\" is not a label"),
             ("--health-probe-bind-address=8081", "HOST:PORT"),
         ] {
             let error = applied(coded(), line).err().unwrap().to_string();
