@@ -81,7 +81,8 @@ impl Type {
     fn build(field: &Value, open: bool, is_resource: bool) -> Self {
         let reference = field["$ref"].as_str();
         let schema = reference.map_or(field, |name| &published()["types"][name]);
-        let open = open || schema["x-kubernetes-preserve-unknown-fields"] == true;
+        let open =
+            (open && reference.is_none()) || schema["x-kubernetes-preserve-unknown-fields"] == true;
         let is_resource = is_resource || schema["x-kubernetes-embedded-resource"] == true;
         let map = || Some(Map::build(field, schema, open, is_resource));
         let scalar = match text(&schema["type"]) {

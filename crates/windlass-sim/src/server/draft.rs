@@ -140,6 +140,13 @@ impl Draft {
             // The managers take 2.0 for 2. The generation, which is counted later, does not.
             let mut encoded = object.clone();
             resource.encode(&mut encoded);
+            if &*resource.collection == "jobs.batch" && object["metadata"]["labels"].is_null() {
+                // A default, which the strategy gives later.
+                let labels = json::get(&object, "spec.template.metadata.labels");
+                if labels.is_object() {
+                    json::set(&mut encoded, "metadata.labels", labels.clone());
+                }
+            }
             managers.update(by, &live.object, &encoded);
         }
         Ok(Self {

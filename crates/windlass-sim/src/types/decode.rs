@@ -69,6 +69,7 @@ impl Type {
         match (value, &self.map) {
             _ if self.scalar == Some(Scalar::Any) => {}
             (value @ Value::Null, _) if self.scalar == Some(Scalar::Text) => *value = "".into(),
+            (value @ Value::Null, Some(_)) => *value = self.zero(),
             (Value::Array(items), _) => {
                 (items.iter_mut()).for_each(|item| self.item().round_trip(item, keep_empty_text));
             }

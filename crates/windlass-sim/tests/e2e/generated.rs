@@ -10,7 +10,7 @@ use crate::twins::{Step, Twins};
 
 const AT_ONCE: usize = 4;
 /// A sequence that differs is run again if the clock may be the cause.
-const ATTEMPTS: usize = 4;
+const ATTEMPTS: usize = 5;
 
 #[tokio::test]
 async fn generated_writes_fare_as_on_the_real_server() {
@@ -59,6 +59,7 @@ async fn run(plane: &ControlPlane, seed: u64) -> Result<Vec<u64>, String> {
     let mut attempt = 1;
     loop {
         let mut twins = Twins::new(plane, &format!("generated-{seed}-{attempt}")).await;
+        twins.waits_for_the_second = attempt > 1;
         let mut generator = Generator::new(seed);
         let kind = generator.kind();
         let definition = definitions()

@@ -207,6 +207,8 @@ pub(crate) struct Twins {
     now: SystemTime,
     /// Whether the clock passed a second during a request, so that timestamps may differ.
     pub(crate) straddled: bool,
+    /// Whether a request is sent only in the first half of a second.
+    pub(crate) waits_for_the_second: bool,
     pub(crate) transcript: Vec<String>,
 }
 
@@ -222,6 +224,7 @@ impl Twins {
             watches: None,
             now,
             straddled: false,
+            waits_for_the_second: false,
             transcript: Vec::new(),
         };
         (twins.sides.iter_mut()).for_each(|side| side.namespace = namespace.to_owned());
@@ -248,6 +251,9 @@ impl Twins {
 
     /// The real server's answer, and the simulator's.
     pub(crate) async fn exchange(&mut self, step: &Step) -> [Value; 2] {
+        while self.waits_for_the_second && Timestamp::now().subsec_millisecond() >= 500 {
+            tokio::time::sleep(Duration::from_millis(20)).await;
+        }
         let began = Timestamp::now().as_second();
         let request = self.sides[0].request(step).map(Into::into);
         let response = self.client.send(request).await.unwrap();
