@@ -89,6 +89,12 @@ enum Task {
         #[arg(long, value_name = "PROGRAM")]
         operator: Option<PathBuf>,
     },
+    /// Serve the simulator, or run the project's controllers on it under faults
+    Sim {
+        /// serve --kubeconfig FILE, or check [--seeds N] [FILTER]. `serve --help` lists the rest
+        #[arg(allow_hyphen_values = true)]
+        options: Vec<OsString>,
+    },
     /// Keep the Helm operator under random churn and faults, and watch it for leaks
     Soak {
         /// [--minutes N] [--seeds N]. It stops at either limit, by default after 30 minutes
@@ -133,6 +139,7 @@ fn main() -> ExitCode {
         Task::Codegen { check } => codegen::codegen(check),
         Task::Example { name } => example(&name),
         Task::New { arguments } => new(&arguments),
+        Task::Sim { options } => sim(&options),
         Task::Soak { options } => soak(&options),
         Task::Publish(flags) => publish::publish(&flags),
         Task::Lint => lint(),
@@ -254,6 +261,18 @@ fn new(arguments: &[OsString]) -> Result<()> {
         .args(["windlass", "new", "--path"])
         .arg(cargo::root());
     become_program(command.args(arguments))
+}
+
+/// Only the check is worth a release build.
+fn sim(options: &[OsString]) -> Result<()> {
+    const TOOL: &str = "windlass-sim-tool";
+    let program = if options.first().is_some_and(|it| it == "check") {
+        run(cargo().args(["build", "--release", "--locked", "-p", TOOL]))?;
+        env::current_exe()?.with_file_name("../release").join(TOOL)
+    } else {
+        build_programs(&[TOOL])?.join(TOOL)
+    };
+    become_program(Command::new(program).args(options))
 }
 
 fn soak(options: &[OsString]) -> Result<()> {

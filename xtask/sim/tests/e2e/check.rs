@@ -1,0 +1,13 @@
+//! A few seeds of the examples' scenarios.
+
+use std::process::Command;
+
+#[test]
+fn the_examples_converge_and_lose_nothing() {
+    for name in "bundle database node-agent notes reflector smallest workers".split(' ') {
+        let mut check = Command::new(env!("CARGO_BIN_EXE_windlass-sim-tool"));
+        let output = check.args(["check", "--seeds=2", name]).output().unwrap();
+        let printed = String::from_utf8_lossy(&output.stdout);
+        assert!(printed.contains("2 seeds passed"), "{printed}");
+    }
+}
