@@ -71,11 +71,13 @@ impl Reconciler for CronJobs {
                 .filter(|run| Some(run.due) > recorded)
                 .map(|run| run.name.clone()),
         );
+        // Only a Job that was seen may go: one that the list lacks may be newer than the list.
+        let mut surplus = Vec::from_iter(runs.iter().map(|run| run.name.clone()));
+        surplus.retain(|name| !stay.contains(name));
         let children = cx.children().with_all(started);
-        children
-            .leave_if(move |job| stay.iter().any(|it| it == job.key().name()))
-            .apply()
-            .await?;
+        let children =
+            children.leave_if(move |job| surplus.iter().all(|it| it != job.key().name()));
+        children.apply().await?;
 
         let last = last.max(runs.first().map(|run| run.due));
         cx.status().set_field("lastScheduleTime", last.map(rfc3339));
