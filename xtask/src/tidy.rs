@@ -165,7 +165,8 @@ fn publishing_problems(workspace: &Workspace, package: &Package) -> Vec<String> 
     if !package.manifest_path.with_file_name("LICENSE").exists() {
         problems.push("link the licence beside it: ln -s ../../LICENSE".to_owned());
     }
-    if !package.is_library() {
+    // The operator is an application, whose library is for running it in a test.
+    if !package.is_library() || package.name == crate::cargo::OPERATOR {
         return problems;
     }
     for dependency in package.dependencies.iter().filter(|it| !it.is_for_tests()) {
@@ -211,7 +212,7 @@ fn build_alone(workspace: &Workspace, package: &Package) -> Result<()> {
         &package.name,
     ]);
     check.env("CARGO_TARGET_DIR", workspace.target_directory.join("tidy"));
-    if package.is_library() {
+    if package.is_library() && package.name != crate::cargo::OPERATOR {
         check.env("K8S_OPENAPI_ENABLED_VERSION", EARLIEST_KUBERNETES);
     }
     run(&mut check)

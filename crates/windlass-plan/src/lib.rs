@@ -64,12 +64,13 @@ pub use inventory::{Inventory, InventoryError};
 pub use job::has_run;
 pub use kinds::{Identity, Kind, defined_kind, is_definition, is_job, is_namespace, served_kinds};
 pub use managed::{
-    drop_abandoned, has_applied, is_admissions_work, is_sole_author, status_fields_of,
+    PATCH_MANAGER, drop_abandoned, has_applied, is_admissions_work, is_sole_author,
+    status_fields_of,
 };
 pub use observed::{Answer, Contents, Live, Observed};
 pub use places::{Area, Place};
 pub use relink::Relink;
-pub use three_way::{PATCH_MANAGER, three_way};
+pub use three_way::three_way;
 
 /// The next steps towards `desired`. The same arguments give the same decision.
 pub fn plan<'a, O: Live>(desired: &'a Desired, observed: &Observed<O>) -> Decision<'a, O> {

@@ -5,7 +5,11 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use serde_json::Value;
 use windlass_ownership::marks::{CONTROLLER_LABEL, is_mark};
 
-use crate::{PATCH_MANAGER, field::item_name};
+use crate::field::item_name;
+
+/// The field manager that writes what an apply cannot say. With a name of its own, its fields are told from those
+/// that a reconciler patches by itself.
+pub const PATCH_MANAGER: &str = "windlass-patch";
 
 /// Whether `manager` applied the marks that `object` has. Of a copy, someone else wrote them.
 pub fn has_applied(manager: &str, object: &Value) -> bool {

@@ -11,12 +11,8 @@ use serde_json::{Map, Value};
 
 use crate::managed::{entries, is_written_for};
 
-/// The field manager that writes the result. With a name of its own, its fields are told from those
-/// that a reconciler patches by itself.
-pub const PATCH_MANAGER: &str = "windlass-patch";
-
 /// `live` with all that `form` sets, and without what `form` does not and only earlier forms did.
-/// Those were applied by `manager`, or written by [`PATCH_MANAGER`].
+/// Those were applied by `manager`, or written by [`PATCH_MANAGER`](crate::PATCH_MANAGER).
 ///
 /// A list has the form's items in the form's order, repeated keys included. Items that others added
 /// keep their places.
@@ -197,7 +193,7 @@ mod tests {
     fn check(live: Value, [ours, theirs]: [Value; 2], form: Value, expected: Value) {
         let entry = |manager, set| json!({"manager": manager, "fieldsV1": {"f:spec": set}});
         let metadata =
-            json!({"managedFields": [entry(PATCH_MANAGER, ours), entry("them", theirs)]});
+            json!({"managedFields": [entry(crate::PATCH_MANAGER, ours), entry("them", theirs)]});
         let merged = three_way(
             &json!({"metadata": metadata, "spec": live}),
             &json!({"spec": form}),
