@@ -1,5 +1,7 @@
 //! Does what the release's history calls for until nothing is left, and then repairs.
 
+use std::{sync::atomic::Ordering::Relaxed, time::Duration};
+
 use windlass::{
     actuation::{Readiness, Severity},
     controller::Outcome,
@@ -23,7 +25,15 @@ pub(super) async fn converge(resource: &Resource<'_>) -> Result<Outcome, Halt> {
     let ending = deploy_and_repair(resource).await;
     let turn = rollout::settle(resource, &ending);
     status::show_readiness(resource, &ending?);
-    let soonest = resource.options.resync().into_iter().chain(turn).min();
+    // The inventory drops the hooks only in a reconcile that has none. That must not come at rest.
+    let tidying = resource
+        .has_run_hooks
+        .load(Relaxed)
+        .then_some(Duration::ZERO);
+    let soonest = [resource.options.resync(), turn, tidying]
+        .into_iter()
+        .flatten()
+        .min();
     Ok(soonest.map_or(Outcome::done(), Outcome::resync_after))
 }
 

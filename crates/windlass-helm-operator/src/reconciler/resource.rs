@@ -39,6 +39,7 @@ pub(super) struct Resource<'a> {
     /// The user that the watch has it written as.
     tenant: Option<String>,
     has_lost_tenant: AtomicBool,
+    pub(super) has_run_hooks: AtomicBool,
 }
 
 impl<'a> Resource<'a> {
@@ -56,6 +57,7 @@ impl<'a> Resource<'a> {
         Ok(Self {
             tenant,
             has_lost_tenant: AtomicBool::new(false),
+            has_run_hooks: AtomicBool::new(false),
             operator,
             cx,
             owner: Owner::of(&operator.watch.gvk, cx.object().meta())?,

@@ -1,6 +1,6 @@
 //! Carries out an operation's steps from where its record says, until one has to wait.
 
-use std::time::Duration;
+use std::{sync::atomic::Ordering::Relaxed, time::Duration};
 
 use anyhow::{Result, anyhow};
 use windlass::{
@@ -188,6 +188,7 @@ async fn run_hook(
     members: &Members,
     hook: &Hook,
 ) -> Result<Standing> {
+    resource.has_run_hooks.store(true, Relaxed);
     let (object, id) = prepare(resource, release, hook.object().clone()).await?;
     if id.is_none() {
         // Its definition may be among the objects that would follow it.
