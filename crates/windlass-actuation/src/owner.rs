@@ -52,6 +52,10 @@ impl OwnerHandle {
         self.latest.lock().object.clone()
     }
 
+    pub(crate) fn basis(&self) -> &Object {
+        &self.basis
+    }
+
     pub(crate) fn began_with_body(&self) -> bool {
         self.basis.has_body()
     }

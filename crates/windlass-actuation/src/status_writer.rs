@@ -90,6 +90,16 @@ async fn try_write(
         (own_fields(owner, &object)?.into_iter().filter(is_skipped))
             .for_each(|(name, _)| all_edits.remove_field(&name));
     }
+    let basis = owner.basis();
+    if !is_lean
+        && basis.meta().resource_version() != object.meta().resource_version()
+        && edits.would_revert(&status_of(basis)?, &stored)
+    {
+        return Err(Error::outdated(format_args!(
+            "the status of {} has changed since it was read",
+            basis.id()
+        )));
+    }
     let wanted = all_edits.applied_to(&stored, generation, owner.shared.cache.clock().now());
     let write = Write::status(&object, &wanted);
     let is_trusted = *owner.shared.schema.lock() == Schema::Keeps;

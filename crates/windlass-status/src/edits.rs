@@ -200,6 +200,20 @@ impl Edits {
             .collect()
     }
 
+    /// Whether they would bring back a field's value from the status that was `read`, although the
+    /// `stored` one has moved on since.
+    pub fn would_revert(&self, read: &Value, stored: &Value) -> bool {
+        let fields = || {
+            self.0.iter().filter_map(|edit| match edit {
+                Edit::Field(name, value) => Some((name, value)),
+                _ => None,
+            })
+        };
+        let only_repeats =
+            |name: &String| fields().all(|(it, value)| it != name || *value == read[name]);
+        fields().any(|(name, _)| stored[name] != read[name] && only_repeats(name))
+    }
+
     /// Adds the removal of a top-level field.
     pub fn remove_field(&mut self, name: &str) {
         self.0.push(Edit::Field(name.to_owned(), Value::Null));

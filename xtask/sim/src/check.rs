@@ -12,7 +12,8 @@ use crate::{bundle, examples, operator};
 
 type Scenario = fn() -> Result<Check>;
 
-const SCENARIOS: [(&str, Scenario); 8] = [
+const SCENARIOS: [(&str, Scenario); 9] = [
+    ("cronjob", examples::cronjob::scenario),
     ("database", examples::database::scenario),
     ("reflector", examples::reflector::scenario),
     ("operator", operator::scenario),

@@ -304,3 +304,59 @@ pub(crate) mod reflector {
             .until(has(1)))
     }
 }
+
+pub(crate) mod cronjob {
+    include!(concat!(env!("OUT_DIR"), "/cronjob/main.rs"));
+
+    use std::time::Duration;
+
+    use kube::CustomResourceExt;
+    use serde_json::json;
+    use windlass::object::Clock;
+    use windlass_sim::{Check, Host, State};
+
+    use super::resource;
+
+    /// Its clock is a year ahead of the cluster's, so each yearly schedule has one run due, whatever
+    /// time the faults take. The simulator calls no webhook, so there is only `v1`.
+    async fn run(host: Host) -> anyhow::Result<()> {
+        let clock = host.clock();
+        let ahead = Clock::new(move || clock.now() + Duration::from_hours(365 * 24));
+        let builder = Manager::builder("cronjob").client(host.client());
+        let manager = builder.clock(ahead).random(host.random()).build().await?;
+        manager.controller(reconciler::CronJobs).register()?;
+        Ok(manager.run_until(host.shutdown().cancelled_owned()).await?)
+    }
+
+    pub(crate) fn scenario() -> anyhow::Result<Check> {
+        // The first of June, July and August in the cluster's first year.
+        const JOBS: [&str; 3] = ["a-1906502400", "a-1909094400", "a-1911772800"];
+        let cron = |month: u8, policy: &str| {
+            let containers = json!([{"name": "report", "image": "report:1"}]);
+            let pod = json!({"restartPolicy": "Never", "containers": containers});
+            let spec = json!({
+                "schedule": format!("0 0 1 {month} *"), "concurrencyPolicy": policy,
+                "jobTemplate": {"spec": {"template": {"spec": pod}}},
+            });
+            resource("CronJob", "a", spec)
+        };
+        let runs = |jobs: &'static [&str]| {
+            move |it: &State| {
+                let names = it.all("Job").map(|job| &job["metadata"]["name"]);
+                names.eq(jobs)
+                    && it.get("CronJob", "a")["status"]["active"][0] == jobs[jobs.len() - 1]
+            }
+        };
+        Ok(Check::of(run)
+            .given(|it| it.apply(&json!(v1::CronJob::crd())))
+            .step("create", move |it| it.apply(&cron(6, "Allow")))
+            .until(runs(&JOBS[..1]))
+            .step("run beside it", move |it| it.apply(&cron(7, "Allow")))
+            .once_settled()
+            .until(runs(&JOBS[..2]))
+            .step("replace both", move |it| it.apply(&cron(8, "Replace")))
+            .until(runs(&JOBS[2..]))
+            .step("delete", |it| it.delete("CronJob.example.com", "a"))
+            .until(|it| it.all("Job").count() == 0))
+    }
+}
