@@ -79,7 +79,7 @@ impl Sender<'_> {
             && !changes.is_empty()
             && let Some(whole) = self.writer.cache().read_live(&live.id()).await?
             && whole.meta().resource_version() == live.meta().resource_version()
-            && is_admissions_work(self.manager, &whole.decode()?, &after)
+            && is_admissions_work(self.manager, &form, &whole.decode()?, &after)
         {
             return Ok(Vec::new());
         }

@@ -20,15 +20,31 @@ pub fn has_applied(manager: &str, object: &Value) -> bool {
 /// Whether all that a dry-run apply changed is the work of admission, such as a mutating webhook.
 ///
 /// Whoever edits or removes a field takes it from `manager`, so the apply would take it back.
-/// Only the order of a list can be changed with no such trace.
-pub fn is_admissions_work(manager: &str, live: &Value, applied: &Value) -> bool {
+/// Two things leave no such trace: a new order in a list, and a value that `manager` itself sent
+/// while the field was ignored.
+pub fn is_admissions_work(manager: &str, form: &Value, live: &Value, applied: &Value) -> bool {
     let fields = |object| -> BTreeSet<_> {
         let ours = entries(object).filter(|it| is_written_for(manager, it));
         ours.flat_map(|it| leaves(&it["fieldsV1"], &mut Vec::new()))
             .collect()
     };
     let before = fields(live);
-    !before.is_empty() && before == fields(applied) && !is_reordered(live, applied)
+    !before.is_empty()
+        && before == fields(applied)
+        && !is_reordered(live, applied)
+        && !restores(form, live, applied)
+}
+
+/// Whether the apply gave some field the very value that `form` has for it.
+fn restores(form: &Value, live: &Value, applied: &Value) -> bool {
+    match form {
+        Value::Object(fields) => (fields.iter())
+            .any(|(key, it)| !is_mark(key) && restores(it, &live[key], &applied[key])),
+        Value::Array(items) => {
+            (items.iter().enumerate()).any(|(at, it)| restores(it, &live[at], &applied[at]))
+        }
+        _ => applied == form && live != form,
+    }
 }
 
 /// Whether an entry has the fields of a form that was applied, or patched in place of that.
@@ -188,20 +204,30 @@ mod tests {
         let applied = object(both(), ["A", "B"], 2);
         assert!(is_admissions_work(
             "us",
+            &Value::Null,
             &object(both(), ["A", "B"], 1),
             &applied
         ));
         assert!(!is_admissions_work(
             "us",
+            &Value::Null,
             &object(both(), ["B", "A"], 2),
             &applied
         ));
         assert!(!is_admissions_work(
             "us",
+            &Value::Null,
             &object(json!({"f:env": {}}), ["A", "B"], 2),
             &applied
         ));
-        assert!(!is_admissions_work("them", &applied, &applied));
+        let (form, held) = (json!({"spec": {"stamp": 2}}), object(both(), ["A", "B"], 1));
+        assert!(!is_admissions_work("us", &form, &held, &applied));
+        assert!(!is_admissions_work(
+            "them",
+            &Value::Null,
+            &applied,
+            &applied
+        ));
     }
 
     #[test]
