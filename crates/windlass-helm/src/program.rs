@@ -179,7 +179,9 @@ impl Renderer for Program {
         ))?;
         let command = self.dry_run(request, folder.path())?;
         let output = self.run(command, &values::file(request.values)?).await?;
-        Release::from_json(&output).map_err(Error::during("cannot read Helm's output"))
+        Release::from_json(&output)
+            .and_then(Release::trimmed)
+            .map_err(Error::during("cannot read Helm's output"))
     }
 }
 

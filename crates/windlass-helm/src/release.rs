@@ -115,6 +115,25 @@ impl Release {
         self.set("manifest", write(objects)?)
     }
 
+    /// Without the white space that ends a template, which Helm 3 trims and Helm 4 keeps. It would
+    /// get into a last block scalar, and operator-sdk upgrades a manifest that differs by a byte.
+    pub(crate) fn trimmed(mut self) -> Result<Self, Error> {
+        const BETWEEN: &str = "\n---\n# Source: ";
+        let manifest: String = self.get("manifest")?;
+        if !manifest.is_empty() {
+            let documents = Vec::from_iter(manifest.split(BETWEEN).map(str::trim_end));
+            self.set("manifest", documents.join(BETWEEN) + "\n")?;
+        }
+        let mut hooks: Vec<Map<String, Value>> = self.get("hooks")?;
+        for hook in &mut hooks {
+            if let Some(Value::String(manifest)) = hook.get_mut("manifest") {
+                manifest.truncate(manifest.trim_end().len());
+            }
+        }
+        self.set("hooks", hooks)?;
+        Ok(self)
+    }
+
     pub(crate) fn stored_hooks(&self) -> Result<Vec<StoredHook>, Error> {
         self.get("hooks")
     }

@@ -12,7 +12,7 @@ pub(crate) fn drop_unwritable(form: &mut Value, kind: &Kind<'_>) {
     }
     if let Some(metadata) = form["metadata"].as_object_mut() {
         metadata.retain(|key, value| {
-            let is_chosen = CHOSEN_METADATA.contains(&key.as_str());
+            let is_chosen = CHOSEN_METADATA.contains(&key.as_str()) || key == "generateName";
             key == "name" || key == "namespace" || (is_chosen && !value.is_null())
         });
     }

@@ -106,6 +106,7 @@ pub(super) async fn prepare(
         let id = ObjectId::new(manifest::gvk(&object)?, Key::cluster(""));
         return Ok((object, Some(id)));
     }
+    inherit_labels(&mut object);
     let metadata = &mut object["metadata"];
     metadata["labels"][CHART_LABEL] = release.chart_name().into();
     match scope {
@@ -122,6 +123,24 @@ pub(super) async fn prepare(
     }
     let id = scope.map(|_| ObjectId::of_manifest(&object)).transpose()?;
     Ok((object, id))
+}
+
+/// The server gives a Job with no labels those of its Pods, and our marks would prevent that. Only
+/// a hook has none, since Helm labels every other object.
+fn inherit_labels(object: &mut Value) {
+    let (metadata, inherited) = (
+        &object["metadata"],
+        &object["spec"]["template"]["metadata"]["labels"],
+    );
+    if (&object["apiVersion"], &object["kind"]) == (&"batch/v1".into(), &"Job".into())
+        && metadata["annotations"][HOOK_ANNOTATION].is_string()
+        && metadata["labels"]
+            .as_object()
+            .is_none_or(|it| it.is_empty())
+        && inherited.is_object()
+    {
+        object["metadata"]["labels"] = inherited.clone();
+    }
 }
 
 /// None if the kind is not served.
