@@ -34,6 +34,8 @@ pub(crate) struct Stage {
     pub(crate) proxy: Proxy,
     pub(crate) plane: ControlPlane,
     pub(crate) metrics_address: String,
+    /// Keeps its connection, which spares each poll a handshake.
+    client: kube::Client,
     program: PathBuf,
     project: TempDir,
 }
@@ -54,6 +56,7 @@ impl Stage {
             _kubelet: AbortOnDropHandle::new(tokio::spawn(kubelet)),
             proxy: plane.proxy()?,
             metrics_address: format!("127.0.0.1:{}", free_port()?),
+            client: plane.client(),
             plane,
             program,
             project: TempDir::new()?,
@@ -81,7 +84,7 @@ impl Stage {
     }
 
     /// Makes the project by hand, for a chart that may not render with its default values.
-    pub(crate) async fn watch(&self, chart: &Path) -> Result<()> {
+    pub(crate) fn watch(&self, chart: &Path) -> Result<()> {
         let chart = std::path::absolute(chart)?;
         let chart = chart.to_str().context("the chart's path is not UTF-8")?;
         let watches = json!([{"group": GROUP, "version": "v1", "kind": "App", "chart": chart}]);
@@ -89,6 +92,10 @@ impl Stage {
             self.project.path().join("watches.yaml"),
             watches.to_string(),
         )?;
+        Ok(())
+    }
+
+    pub(crate) async fn define_without_schema(&self) -> Result<()> {
         self.define(schemaless_crd(GROUP, "App")).await
     }
 
@@ -134,9 +141,17 @@ impl Stage {
             .await?)
     }
 
+    pub(crate) async fn resource(&self) -> Result<Option<Value>> {
+        let request = http::Request::get(RESOURCE_PATH).body(Vec::new())?;
+        match self.client.request(request).await {
+            Err(kube::Error::Api(status)) if status.is_not_found() => Ok(None),
+            found => Ok(Some(found?)),
+        }
+    }
+
     /// Creates the custom resource, or replaces its `spec`. An apply would turn `{}` into null.
     pub(crate) async fn set_spec(&self, spec: &Value) -> Result<Value> {
-        let (request, body) = if self.plane.get(RESOURCE_PATH).await?.is_some() {
+        let (request, body) = if self.resource().await?.is_some() {
             let request = http::Request::patch(RESOURCE_PATH)
                 .header(CONTENT_TYPE, "application/json-patch+json");
             (
@@ -148,7 +163,7 @@ impl Stage {
             (http::Request::post(COLLECTION_PATH), resource)
         };
         let request = request.body(serde_json::to_vec(&body)?)?;
-        Ok(self.plane.client().request(request).await?)
+        Ok(self.client.request(request).await?)
     }
 
     pub(crate) async fn helm(&self, arguments: &[&str]) -> Result<String> {

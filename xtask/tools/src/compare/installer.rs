@@ -22,41 +22,55 @@ pub(super) enum Installer {
     Operator,
 }
 
-impl Installer {
-    /// Returns the cluster's state after each revision, and after the uninstall.
-    pub(super) async fn run(
-        self,
-        chart: &Path,
-        values: &[Value],
-        operator: &Path,
-    ) -> Result<Vec<Snapshot>> {
+/// A control plane on which one installer takes chart after chart.
+pub(super) struct Site {
+    installer: Installer,
+    stage: Stage,
+    camera: Camera,
+    hooks: mpsc::Receiver<Value>,
+}
+
+impl Site {
+    pub(super) async fn start(installer: Installer, operator: &Path) -> Result<Self> {
         let (sender, hooks) = mpsc::channel();
-        let mut stage = Stage::start(operator.into(), move |hook| drop(sender.send(hook))).await?;
-        if self == Self::Operator {
-            stage.watch(chart).await?;
+        let stage = Stage::start(operator.into(), move |hook| drop(sender.send(hook))).await?;
+        if installer == Installer::Operator {
+            stage.define_without_schema().await?;
+        }
+        let camera = Camera::new(stage.plane.client()).await?;
+        Ok(Self {
+            installer,
+            stage,
+            camera,
+            hooks,
+        })
+    }
+
+    /// Returns the cluster's state after each revision, and after the uninstall.
+    pub(super) async fn run(&mut self, chart: &Path, values: &[Value]) -> Result<Vec<Snapshot>> {
+        let (installer, stage) = (self.installer, &mut self.stage);
+        self.camera.clear().await?;
+        if installer == Installer::Operator {
+            stage.watch(chart)?;
             // With a period this long, no timed repair can make up for a wrong step.
             stage.start_operator("1h").await?;
         }
-        let camera = Camera::new(&stage.plane).await?;
         let mut snapshots = Vec::new();
         for step in 0..=values.len() {
-            let outcome = match (self, values.get(step)) {
-                (Self::Helm, Some(values)) => helm_upgrade(&stage, chart, values).await,
-                (Self::Helm, None) => helm(&stage, &["uninstall", NAME]).await,
-                (Self::Operator, Some(values)) => deploy(&stage, values).await,
-                (Self::Operator, None) => delete(&stage).await,
+            let outcome = match (installer, values.get(step)) {
+                (Installer::Helm, Some(values)) => helm_upgrade(stage, chart, values).await,
+                (Installer::Helm, None) => helm(stage, &["uninstall", NAME]).await,
+                (Installer::Operator, Some(values)) => deploy(stage, values).await,
+                (Installer::Operator, None) => delete(stage).await,
             };
-            outcome.with_context(|| format!("{self:?}'s {}", step_name(step, values)))?;
-            snapshots.push(
-                camera
-                    .take(&stage.plane, hooks.try_iter().collect())
-                    .await?,
-            );
-            if self == Self::Operator && step < values.len() {
-                let quiet = ensure_quiet(&mut stage).await;
+            outcome.with_context(|| format!("{installer:?}'s {}", step_name(step, values)))?;
+            snapshots.push(self.camera.take(self.hooks.try_iter().collect()).await?);
+            if installer == Installer::Operator && step < values.len() {
+                let quiet = ensure_quiet(stage).await;
                 quiet.with_context(|| format!("after the {}", step_name(step, values)))?;
             }
         }
+        stage.stop_operator().await?;
         Ok(snapshots)
     }
 }
@@ -72,6 +86,8 @@ async fn helm_upgrade(stage: &Stage, chart: &Path, values: &Value) -> Result<()>
             "upgrade",
             "--install",
             "--reset-values",
+            // It changes no object, and costs the server seconds.
+            "--disable-openapi-validation",
             NAME,
             &chart,
             "--values",
@@ -90,7 +106,7 @@ async fn helm(stage: &Stage, arguments: &[&str]) -> Result<()> {
 async fn deploy(stage: &Stage, values: &Value) -> Result<()> {
     let generation = &stage.set_spec(values).await?["metadata"]["generation"];
     let outcome = try_eventually("the resource is ready", PATIENCE, || async {
-        let resource = stage.plane.get(RESOURCE_PATH).await?.unwrap_or_default();
+        let resource = stage.resource().await?.unwrap_or_default();
         let holds = |name| condition(&resource, name)["status"] == "True";
         if let Some(name) = ["ReleaseFailed", "Irreconcilable"]
             .into_iter()
@@ -112,7 +128,7 @@ async fn deploy(stage: &Stage, values: &Value) -> Result<()> {
 async fn delete(stage: &Stage) -> Result<()> {
     stage.plane.delete(RESOURCE_PATH).await?;
     let gone = try_eventually("the resource is gone", PATIENCE, || async {
-        match stage.plane.get(RESOURCE_PATH).await? {
+        match stage.resource().await? {
             Some(resource) => bail!("its conditions are {}", resource["status"]["conditions"]),
             None => Ok(()),
         }

@@ -15,7 +15,10 @@ use serde_json::{Value, json};
 use tokio::signal::ctrl_c;
 use windlass_manifest::yaml;
 
-use self::{difference::differences, installer::Installer};
+use self::{
+    difference::differences,
+    installer::{Installer, Site},
+};
 use crate::stage::{built_operator, other_values};
 
 /// In a chart's folder: one YAML document of values for the install, and one for each upgrade.
@@ -41,12 +44,13 @@ pub(crate) async fn run(flags: Flags) -> Result<()> {
         true => OWN_CHARTS.map(PathBuf::from).to_vec(),
         false => flags.charts,
     };
-    let mut failed = Vec::new();
+    let (mut failed, mut sites) = (Vec::new(), None);
     for chart in &charts {
         println!("{}", chart.display());
         // Ending by a return, also on Ctrl-C, stops the servers and removes their files.
         let outcome = tokio::select! {
-            outcome = compare(chart, &operator) => outcome,
+            biased;
+            outcome = compare(chart, &operator, &mut sites) => outcome,
             _ = ctrl_c() => bail!("interrupted"),
         };
         if let Err(error) = outcome {
@@ -59,15 +63,21 @@ pub(crate) async fn run(flags: Flags) -> Result<()> {
     Ok(())
 }
 
-async fn compare(chart: &Path, operator: &Path) -> Result<()> {
+/// `sites` are left for the next chart only if both releases have been uninstalled.
+async fn compare(chart: &Path, operator: &Path, sites: &mut Option<(Site, Site)>) -> Result<()> {
     let values = values_of_each_revision(chart)?;
-    let run = |installer: Installer| installer.run(chart, &values, operator);
-    let (helm, ours) = tokio::try_join!(run(Installer::Helm), run(Installer::Operator))?;
+    let start = |installer| Site::start(installer, operator);
+    let (mut plain, mut operated) = match sites.take() {
+        Some(sites) => sites,
+        None => tokio::try_join!(start(Installer::Helm), start(Installer::Operator))?,
+    };
+    let (helm, ours) = tokio::try_join!(plain.run(chart, &values), operated.run(chart, &values))?;
     let mut found = differences(&helm, &helm, &ours);
     if found.iter().any(|lines| !lines.is_empty()) {
         // A second run of Helm shows which of them are random.
-        found = differences(&helm, &run(Installer::Helm).await?, &ours);
+        found = differences(&helm, &plain.run(chart, &values).await?, &ours);
     }
+    *sites = Some((plain, operated));
     let mut count = 0;
     for (step, lines) in found.iter().enumerate() {
         let (name, objects) = (step_name(step, &values), ours[step].len());

@@ -4,8 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Context, Result, ensure};
 use http::header::ACCEPT;
+use kube::Client;
 use serde_json::{Value, json};
-use windlass_testenv::{Access, try_eventually};
+use windlass_testenv::try_eventually;
 
 use crate::{items, stage::PATIENCE, text};
 
@@ -27,25 +28,59 @@ const OPERATOR_MARKS: [&str; 3] = [
     "operator-sdk/primary-resource-type",
 ];
 
+/// The server adds these only to a Job that has no label, and so no mark.
+const JOB_LABELS: [&str; 4] = [
+    "batch.kubernetes.io/controller-uid",
+    "batch.kubernetes.io/job-name",
+    "controller-uid",
+    "job-name",
+];
+
+/// The field in which a listed object carries its URL path.
+const PATH: &str = "(path)";
+
 pub(super) struct Camera {
+    client: Client,
     /// The control plane's own objects.
     background: BTreeSet<String>,
 }
 
 impl Camera {
-    pub(super) async fn new(cluster: &Access) -> Result<Self> {
-        let background = list_all(cluster).await?.iter().map(describe).collect();
-        Ok(Self { background })
+    pub(super) async fn new(client: Client) -> Result<Self> {
+        let background = list_all(&client).await?.iter().map(describe).collect();
+        Ok(Self { client, background })
+    }
+
+    /// Deletes what the last release has left.
+    pub(super) async fn clear(&self) -> Result<()> {
+        let cleared = try_eventually("the last release is gone", PATIENCE, || async {
+            let mut objects = list_all(&self.client).await?;
+            objects.retain(|it| self.is_of_release(it));
+            for object in &objects {
+                let request = http::Request::delete(format!(
+                    "{}?propagationPolicy=Background",
+                    text(&object[PATH])
+                ));
+                self.client.request_text(request.body(Vec::new())?).await?;
+            }
+            ensure!(objects.is_empty(), "{} objects were left", objects.len());
+            Ok(())
+        });
+        Ok(cleared.await?)
+    }
+
+    fn is_of_release(&self, object: &Value) -> bool {
+        !self.background.contains(&describe(object)) && !is_incidental(object)
     }
 
     /// `hooks` have run since the last snapshot. Most are gone by now, so they are added to it.
-    pub(super) async fn take(&self, cluster: &Access, hooks: Vec<Value>) -> Result<Snapshot> {
+    pub(super) async fn take(&self, hooks: Vec<Value>) -> Result<Snapshot> {
         let mut objects = try_eventually("deletions have ended", PATIENCE, || async {
-            let objects = list_all(cluster).await?;
+            let objects = list_all(&self.client).await?;
             ensure_settled(&objects).map(|()| objects)
         })
         .await?;
-        objects.retain(|it| !self.background.contains(&describe(it)) && !is_incidental(it));
+        objects.retain(|it| self.is_of_release(it));
         // Generated names are numbered by age.
         objects.sort_by_key(|it| text(&it["metadata"]["resourceVersion"]).parse::<u64>().ok());
         let mut snapshot = Snapshot::new();
@@ -66,11 +101,11 @@ impl Camera {
 }
 
 /// Every object of every kind, with no status where that is a subresource.
-async fn list_all(cluster: &Access) -> Result<Vec<Value>> {
+async fn list_all(client: &Client) -> Result<Vec<Value>> {
     let mut objects = Vec::new();
     for root in ["/api", "/apis"] {
         let request = http::Request::get(root).header(ACCEPT, DISCOVERY);
-        let groups: Value = cluster.client().request(request.body(Vec::new())?).await?;
+        let groups: Value = client.request(request.body(Vec::new())?).await?;
         for group in items(&groups["items"]) {
             let mut listed = BTreeSet::new();
             // A chart's APIService has no server behind it here, and so is stale.
@@ -82,7 +117,7 @@ async fn list_all(cluster: &Access) -> Result<Vec<Value>> {
                     let plural = text(&resource["resource"]);
                     if items(&resource["verbs"]).any(|it| it == "list") && listed.insert(plural) {
                         let path = format!("{root}/{api_version}/{plural}");
-                        objects.extend(list(cluster, &path, resource).await?);
+                        objects.extend(list(client, &path, resource).await?);
                     }
                 }
             }
@@ -91,16 +126,23 @@ async fn list_all(cluster: &Access) -> Result<Vec<Value>> {
     Ok(objects)
 }
 
-async fn list(cluster: &Access, path: &str, resource: &Value) -> Result<Vec<Value>> {
+async fn list(client: &Client, path: &str, resource: &Value) -> Result<Vec<Value>> {
     let kind = &resource["responseKind"]["kind"];
     // Listing it makes the server probe ports on loopback.
     if kind == "ComponentStatus" {
         return Ok(Vec::new());
     }
-    let list = cluster.get(path).await?;
-    let list = list.with_context(|| format!("{path} is in discovery, but is not served"))?;
+    let list = client.request(http::Request::get(path).body(Vec::new())?);
+    let list: Value = list.await.with_context(|| format!("cannot list {path}"))?;
     let has_status = items(&resource["subresources"]).any(|it| it["subresource"] == "status");
     let complete = |mut object: Value| {
+        let (base, plural) = path.rsplit_once('/').unwrap_or_default();
+        let name = text(&object["metadata"]["name"]);
+        object[PATH] = match object["metadata"]["namespace"].as_str() {
+            Some(namespace) => format!("{base}/namespaces/{namespace}/{plural}/{name}"),
+            None => format!("{path}/{name}"),
+        }
+        .into();
         object["kind"] = kind.clone();
         if has_status {
             object["status"].take();
@@ -145,6 +187,7 @@ fn normalize(mut object: Value) -> Value {
         let name = json!({"namespace": metadata["namespace"], "name": metadata["name"]});
         return json!({"kind": "Secret", "metadata": name, "status": metadata["labels"]["status"]});
     }
+    object[PATH].take();
     // A Job repeats both in its labels.
     let [uid, name] = ["uid", "name"].map(|field| object["metadata"][field].clone());
     replace(&mut object, &uid, "(its uid)");
@@ -156,10 +199,20 @@ fn normalize(mut object: Value) -> Value {
         let address = object["spec"]["clusterIP"].clone();
         replace(&mut object, &address, "(its address)");
     }
+    // It also counts changes of annotations, and so of marks.
+    if object["kind"] == "Deployment" {
+        object["metadata"]["generation"].take();
+    }
+    let is_job = object["kind"] == "Job";
+    let is_due_to_marks = |key: &str| {
+        OPERATOR_MARKS.contains(&key)
+            || key.contains("windlass.dev/")
+            || (is_job && JOB_LABELS.contains(&key))
+    };
     if let Some(metadata) = object["metadata"].as_object_mut() {
         metadata.retain(|field, value| {
             match value {
-                Value::Object(entries) => entries.retain(|key, _| !is_operator_mark(key)),
+                Value::Object(entries) => entries.retain(|key, _| !is_due_to_marks(key)),
                 Value::Array(entries) => entries.retain(|it| it["kind"] != "App"),
                 _ => {}
             }
@@ -167,10 +220,6 @@ fn normalize(mut object: Value) -> Value {
         });
     }
     object
-}
-
-fn is_operator_mark(key: &str) -> bool {
-    OPERATOR_MARKS.contains(&key) || key.contains("windlass.dev/")
 }
 
 fn replace(value: &mut Value, old: &Value, new: &str) {

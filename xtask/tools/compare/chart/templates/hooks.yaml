@@ -7,6 +7,8 @@ metadata:
     helm.sh/hook-delete-policy: hook-succeeded
 spec:
   template:
+    metadata:
+      labels: {step: prepare}
     spec:
       restartPolicy: Never
       containers:

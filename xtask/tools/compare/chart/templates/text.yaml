@@ -18,5 +18,6 @@ metadata:
   name: password
 stringData:
   kept: {{ lookup "v1" "Secret" .Release.Namespace "password" | dig "data" "kept" (randAlpha 16 | b64enc) | b64dec | quote }}
-  last: |
-    the newline stays
+  last: |+
+    one newline stays
+{{ " " }}
