@@ -147,6 +147,7 @@ impl Deref for ControlPlane {
 #[must_use]
 pub struct ControlPlaneBuilder {
     assets: Option<PathBuf>,
+    kubernetes: Option<&'static str>,
     api_server_args: Vec<String>,
 }
 
@@ -154,6 +155,12 @@ impl ControlPlaneBuilder {
     /// Takes programs from `folder` first. Those missing there are found as by [`Program::locate`].
     pub fn assets(mut self, folder: impl Into<PathBuf>) -> Self {
         self.assets = Some(folder.into());
+        self
+    }
+
+    /// Runs this release, such as `1.34.3`, whatever `WINDLASS_TESTENV_KUBERNETES` says.
+    pub fn kubernetes(mut self, version: &'static str) -> Self {
+        self.kubernetes = Some(version);
         self
     }
 
@@ -170,7 +177,7 @@ impl ControlPlaneBuilder {
     }
 
     async fn start_servers(mut self) -> Result<ControlPlane> {
-        let programs = Programs::locate(self.assets.as_deref()).await?;
+        let programs = Programs::locate(self.assets.as_deref(), self.kubernetes).await?;
         let site = Site::new()?;
         programs.link_clients(&site.folder.path().join("bin"))?;
 
@@ -213,13 +220,19 @@ struct Programs {
 }
 
 impl Programs {
-    async fn locate(assets: Option<&Path>) -> Result<Self> {
+    async fn locate(assets: Option<&Path>, kubernetes: Option<&'static str>) -> Result<Self> {
+        let part = |program| {
+            kubernetes
+                .into_iter()
+                .fold(program, Program::pinned_to)
+                .locate_in(assets)
+        };
         Ok(Self {
             etcd: Program::ETCD.locate_in(assets).await?,
-            api_server: Program::API_SERVER.locate_in(assets).await?,
-            controller_manager: Program::CONTROLLER_MANAGER.locate_in(assets).await?,
+            api_server: part(Program::API_SERVER).await?,
+            controller_manager: part(Program::CONTROLLER_MANAGER).await?,
             helm: Program::HELM.locate_in(assets).await?,
-            kubectl: Program::KUBECTL.locate_in(assets).await?,
+            kubectl: part(Program::KUBECTL).await?,
         })
     }
 

@@ -112,6 +112,13 @@ impl Program {
         self.locate_in(None).await
     }
 
+    pub(crate) fn pinned_to(mut self, version: &'static str) -> Self {
+        if let Package::Kubernetes(package) = self.package {
+            (self.package, self.version) = (Package::CondaForge(package), version);
+        }
+        self
+    }
+
     pub(crate) async fn locate_in(mut self, assets: Option<&Path>) -> Result<PathBuf> {
         let assets = assets.map(|folder| ("the assets folder", folder.to_owned()));
         let from_environment = ASSET_VARIABLES.map(|name| Some((name, path_variable(name)?)));

@@ -14,7 +14,12 @@ const ATTEMPTS: usize = 5;
 
 #[tokio::test]
 async fn generated_writes_fare_as_on_the_real_server() {
-    let plane = ControlPlane::shared().await.unwrap();
+    // Another release has other rules for the built-in kinds.
+    let plane = &ControlPlane::builder()
+        .kubernetes("1.34.3")
+        .start()
+        .await
+        .unwrap();
     plane.install_crds(definitions()).await.unwrap();
     // The server answers 429 until it has cached a new kind. This client tries again.
     for path in ["v1/widgets", "v1/blobs", "v2/blobs", "v1/globes"] {

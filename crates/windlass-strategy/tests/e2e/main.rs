@@ -79,8 +79,10 @@ async fn live_through(
 async fn compare_built_ins(gates: &[FeatureGate], seeds_of: fn(&str) -> Option<Range<u64>>) {
     // A strategy knows no admission plugin, and these would edit or refuse Pods and claims.
     let plugins = "DefaultTolerationSeconds,Priority,RuntimeClass,PersistentVolumeClaimResize";
-    let mut plane =
-        ControlPlane::builder().api_server_arg(format!("--disable-admission-plugins={plugins}"));
+    // Another release has other rules and gates.
+    let mut plane = ControlPlane::builder()
+        .kubernetes("1.34.3")
+        .api_server_arg(format!("--disable-admission-plugins={plugins}"));
     if !gates.is_empty() {
         let gates = Vec::from_iter(gates.iter().map(|gate| format!("{gate:?}=true"))).join(",");
         plane = plane.api_server_arg(format!("--feature-gates=ClusterTrustBundle=true,{gates}"));
