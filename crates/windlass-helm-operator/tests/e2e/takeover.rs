@@ -138,6 +138,43 @@ async fn a_release_of_operator_sdk_is_adopted_in_place() {
     assert_eq!(world.history("web").await, ["superseded", "deployed"]);
 }
 
+/// operator-sdk upgrades a release if a dry run of Helm 3 gives any other manifest than the stored one.
+#[tokio::test]
+async fn a_release_moves_over_and_back_with_its_password_and_no_revision_to_spare() {
+    let world = World::new().await;
+    let secret = r#"apiVersion: v1
+kind: Secret
+metadata: {name: login}
+data:
+  password: {{ lookup "v1" "Secret" .Release.Namespace "login" | dig "data" "password" (randAlpha 8 | b64enc) }}
+"#;
+    world.write("chart/templates/login.yaml", format!("{secret} \n\n"));
+    world.write("chart/templates/service.yaml", SERVICE);
+    let objects = [cluster_role(&world.namespace), config_map("later-kept")];
+    install_as_operator_sdk(&world, &json!({"objects": objects})).await;
+    let password = async || world.get("secrets", "login").await["data"]["password"].take();
+    let first = password().await;
+
+    let operator = world.start(&[]).await;
+    world.ready("web").await;
+    assert_eq!(world.history("web").await, ["deployed"]);
+    let spec = json!({"objects": objects, "image": "web:2"});
+    world.deploy(spec.clone()).await;
+    operator.stop().await;
+    assert_eq!(password().await, first);
+
+    world.write("values.json", spec.to_string());
+    let helm3 = world.plane.helm3().await.unwrap();
+    let manifest = async |line: &str| {
+        let release = world.run(&helm3, &Vec::from_iter(line.split(' '))).await;
+        serde_json::from_str::<Value>(&release).unwrap()["manifest"].take()
+    };
+    let stored = manifest("status web --output=json").await;
+    assert!(stored.as_str().unwrap().contains("web:2"));
+    let trial = "upgrade web chart --values=values.json --dry-run=server --output=json";
+    assert_eq!(manifest(trial).await, stored);
+}
+
 #[tokio::test]
 async fn a_takeover_that_fails_leaves_the_release_owned_and_working() {
     let (world, mut spec) = world_of_operator_sdk().await;

@@ -186,6 +186,22 @@ async fn an_empty_field_that_the_cluster_has_filled_is_no_drift() {
 }
 
 #[tokio::test]
+async fn a_value_that_was_held_is_repaired_when_its_rule_goes() {
+    let world = World::with([config_map("settings", json!({"key": "old"}))]).await;
+    world
+        .annotate("windlass.dev/ignore-fields", "/data/key")
+        .await;
+    world.converge([plain("settings")]).await;
+    assert_eq!(world.get("configmaps/settings").await["data"]["key"], "old");
+    world
+        .annotate("windlass.dev/ignore-fields", Value::Null)
+        .await;
+    world
+        .until("configmaps/settings", "/data/key", "desired")
+        .await;
+}
+
+#[tokio::test]
 async fn replicas_return_with_the_change_that_drops_the_autoscaler() {
     let autoscaler = json!({
         "apiVersion": "autoscaling/v2", "kind": "HorizontalPodAutoscaler", "metadata": {"name": "web"},
