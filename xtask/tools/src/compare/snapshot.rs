@@ -213,7 +213,8 @@ fn normalize(mut object: Value) -> Value {
         metadata.retain(|field, value| {
             match value {
                 Value::Object(entries) => entries.retain(|key, _| !is_due_to_marks(key)),
-                Value::Array(entries) => entries.retain(|it| it["kind"] != "App"),
+                Value::Array(entries) => entries
+                    .retain(|it| it["kind"] != "App" && !it.as_str().is_some_and(is_due_to_marks)),
                 _ => {}
             }
             !SERVER_METADATA.contains(&field.as_str()) && *value != json!({}) && *value != json!([])
