@@ -101,6 +101,11 @@ fn values_in(object: &Object) -> Result<Values> {
             .map_err(|_| anyhow!("{KEY} is not base64"))?,
         (None, None) => bail!("it has no key {KEY}"),
     };
+    // A failed export leaves an empty file, which must not bring back the defaults.
+    ensure!(
+        !bytes.trim_ascii().is_empty(),
+        "{KEY} is empty; write {{}} for no values"
+    );
     read_values(&bytes).context(KEY)
 }
 

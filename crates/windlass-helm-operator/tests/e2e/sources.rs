@@ -154,6 +154,7 @@ async fn a_value_from_a_source_shows_nowhere() {
         ),
         ("a: b\nc: [canary".to_owned(), "cannot take values"),
         ("canary".to_owned(), "not a map"),
+        ("\n".to_owned(), "is empty"),
     ] {
         offer(&world, "Secret", "login", &text).await;
         said.push(
