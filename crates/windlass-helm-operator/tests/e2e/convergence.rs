@@ -22,10 +22,8 @@ fn operator(world: &Rc<World>, flags: &'static [&str]) -> Convergence {
     Convergence::of_program(command)
         .rewrite(forget_revisions)
         .mask("/status/deployedRelease/revision")
-        // These digests cover the run's namespace.
+        // This digest covers the run's namespace.
         .mask("/status/deployedRelease/digest")
-        .mask("/metadata/labels/windlass.dev~1digest")
-        .mask("/metadata/labels/windlass.dev~1identity")
         .invariant(
             "nothing is installed without the finalizer",
             |state, change| {

@@ -10,9 +10,10 @@ use super::Rewrite;
 use super::state::{State, describe, uid};
 use crate::rest::text;
 
-/// Versions, what the API server allocates, and Windlass's digest of a child, which covers a UID.
-const ALWAYS_MASKED: [&str; 8] = [
-    "/metadata/annotations/windlass.dev~1digest",
+/// Versions, what the API server allocates, and Windlass's digests, which cover the run's namespace.
+const ALWAYS_MASKED: [&str; 9] = [
+    "/metadata/labels/windlass.dev~1digest",
+    "/metadata/labels/windlass.dev~1identity",
     "/metadata/resourceVersion",
     "/metadata/generation",
     "/metadata/managedFields",
