@@ -48,20 +48,16 @@ async fn crds_are_created_upgraded_only_on_request_and_never_deleted() {
         config_map("beside-the-crds").to_string(),
     );
     world
-        .apply(
-            "web",
-            json!({"spec": with_widget(&world, json!({"colour": "red"}))}),
-        )
+        .deploy(with_widget(&world, json!({"colour": "red"})))
         .await;
-    let app = world.reason("web", "ReleaseFailed", "UpgradeError").await;
-    assert!(message(&app, "ReleaseFailed").contains("colour"), "{app}");
+    // As with Helm 3, the server drops a field that the definition lacks.
+    assert_eq!(world.exists(&widget_path).await["colour"], Value::Null);
     assert_eq!(world.at(&crd_path).await["metadata"]["generation"], 1);
     operator.stop().await;
 
     world.watch(json!({"upgradeCRDs": true}));
     let _operator = world.start(&[]).await;
-    world.ready("web").await;
-    assert_eq!(world.at(&widget_path).await["colour"], "red");
+    world.until(&widget_path, |it| it["colour"] == "red").await;
 
     world.remove("web").await;
     assert_eq!(world.at(&widget_path).await, Value::Null);
