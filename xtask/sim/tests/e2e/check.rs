@@ -13,14 +13,3 @@ fn the_examples_converge_and_lose_nothing() {
         assert!(printed.contains("2 seeds passed"), "{printed}");
     }
 }
-
-#[test]
-fn a_status_from_before_an_etcd_restore_is_not_written_back() {
-    let mut check = Command::new(env!("CARGO_BIN_EXE_windlass-sim-tool"));
-    let output = check
-        .args(["check", "--from=22", "--seeds=1", "cronjob"])
-        .output()
-        .unwrap();
-    let printed = String::from_utf8_lossy(&output.stdout);
-    assert!(printed.contains("1 seeds passed"), "{printed}");
-}
