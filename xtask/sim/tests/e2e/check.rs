@@ -13,3 +13,14 @@ fn the_examples_converge_and_lose_nothing() {
         assert!(printed.contains("2 seeds passed"), "{printed}");
     }
 }
+
+#[test]
+fn a_run_that_an_etcd_restore_has_undone_is_started_again() {
+    let mut check = Command::new(env!("CARGO_BIN_EXE_windlass-sim-tool"));
+    let output = check
+        .args(["check", "--from=22", "--seeds=1", "cronjob"])
+        .output()
+        .unwrap();
+    let printed = String::from_utf8_lossy(&output.stdout);
+    assert!(printed.contains("1 seeds passed"), "{printed}");
+}

@@ -41,16 +41,18 @@ impl Reconciler for CronJobs {
             .status
             .as_ref()
             .and_then(|it| utc(&it.last_schedule_time));
-        let last = recorded.max(runs.first().map(|run| run.due));
         let due = schedule.find_previous_occurrence(&now.trunc_subsecs(0), true)?;
-        let is_new = Some(due) > last.or(utc(&cron.metadata.creation_timestamp));
+        // A listed Job is no proof of a run: the list may be from before a restore of etcd.
+        let is_listed = runs.iter().any(|run| run.due == due);
+        let is_new = Some(due) > recorded.or(utc(&cron.metadata.creation_timestamp));
         let deadline = spec.starting_deadline_seconds.map_or(i64::MAX, i64::from);
-        let missed = is_new && (now - due).num_seconds() > deadline;
-        let is_busy = runs.iter().any(|run| run.end.is_none());
+        let missed = is_new && !is_listed && (now - due).num_seconds() > deadline;
+        let is_busy = runs.iter().any(|run| run.end.is_none() && run.due != due);
         let must_wait = is_busy && spec.concurrency_policy == Some(Concurrency::Forbid);
         let suspended = spec.suspend == Some(true);
         let started = (is_new && !missed && !must_wait && !suspended).then(|| job(&cron, due));
-        runs.splice(..0, started.iter().filter_map(run));
+        runs.splice(..0, started.iter().filter(|_| !is_listed).filter_map(run));
+        let last = started.as_ref().map(|_| due).or(recorded);
 
         let newest = |end, limit: Option<u16>| {
             let alike = runs.iter().filter(|run| run.end.as_deref() == end);
@@ -74,12 +76,13 @@ impl Reconciler for CronJobs {
         // Only a Job that was seen may go: one that the list lacks may be newer than the list.
         let mut surplus = Vec::from_iter(runs.iter().map(|run| run.name.clone()));
         surplus.retain(|name| !stay.contains(name));
-        let children = cx.children().with_all(started);
+        let children = started
+            .into_iter()
+            .fold(cx.children(), |it, job| it.once(job));
         let children =
             children.leave_if(move |job| surplus.iter().all(|it| it != job.key().name()));
         children.apply().await?;
 
-        let last = last.max(runs.first().map(|run| run.due));
         cx.status().set_field("lastScheduleTime", last.map(rfc3339));
         cx.status().set_field("active", &active);
         let reason = match () {
