@@ -216,7 +216,10 @@ async fn lists_select_and_page_alike() {
 
 #[tokio::test]
 async fn a_streaming_list_ends_with_the_same_bookmark() {
-    let twins = &mut twins("streamed").await;
+    // Kubernetes 1.33 has them off.
+    let plane = ControlPlane::builder().kubernetes("1.34.3");
+    let plane = plane.start().await.unwrap();
+    let twins = &mut Twins::new(&plane, "streamed").await;
     same(twins, create_map("a", &[], &[])).await;
     twins.stream(MAPS).await;
     assert_eq!(twins.compare_events().await, Ok(2));
