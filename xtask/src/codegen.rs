@@ -15,10 +15,8 @@ use std::{
 
 use anyhow::{Context, Result, bail, ensure};
 
-use crate::{
-    cargo::{OPERATOR, TOOLS, build_programs, output, root},
-    metadata::Workspace,
-};
+use crate::cargo::{OPERATOR, TOOLS, build_programs, output, root};
+use crate::packages::{is_library, published, workspace_at};
 
 const HEADER: &str = "Written by `cargo xtask codegen`. Do not edit.";
 
@@ -54,12 +52,12 @@ fn files() -> Result<BTreeMap<PathBuf, String>> {
             .get(what)
             .with_context(|| format!("unknown: {what}"))
     };
-    let workspace = Workspace::around(&root())?;
+    let workspace = workspace_at(root())?;
 
     let mut files = BTreeMap::new();
-    for library in workspace.published().filter(|it| it.is_library()) {
+    for library in published(&workspace).filter(|it| is_library(it)) {
         let name = &library.name;
-        let listing = api::listing(&library.manifest_path.with_file_name("src/lib.rs"))?;
+        let listing = api::listing(library.manifest_path.as_std_path().with_file_name("src/lib.rs"))?;
         let text = format!("// {HEADER}\n\n{listing}");
         files.insert(format!("docs/reference/api/{name}.txt").into(), text);
     }

@@ -2,7 +2,7 @@
 
 mod cargo;
 mod codegen;
-mod metadata;
+mod packages;
 mod publish;
 mod release;
 mod tidy;
@@ -109,6 +109,12 @@ enum Task {
         #[arg(long)]
         no_build: bool,
     },
+    /// List the changes of the API that break a program, with cargo-semver-checks
+    Breaks {
+        /// The commit or tag to compare with
+        #[arg(default_value = "bf886b7")]
+        baseline: String,
+    },
     /// Check, package and build a release in target/dist. It publishes nothing
     Release {
         /// Such as 0.2.0
@@ -144,6 +150,7 @@ fn main() -> ExitCode {
         Task::Publish(flags) => publish::publish(&flags),
         Task::Lint => lint(),
         Task::Tidy { no_build } => tidy::tidy(!no_build),
+        Task::Breaks { baseline } => release::api_breaks(&baseline),
         Task::Release { version, execute } => release::release(&version, execute),
     };
     if let Err(error) = &outcome {

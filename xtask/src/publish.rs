@@ -1,13 +1,15 @@
 //! Uploads the crates one by one, so that it can wait for the registry and go on after a failure.
 
 use std::process::Command;
+use std::thread;
 use std::time::Duration;
-use std::{env, thread};
 
 use anyhow::{Context, Result, bail};
+use cargo_metadata::{Metadata, Package};
+use semver::VersionReq;
 
 use crate::cargo::cargo;
-use crate::metadata::{Package, Workspace};
+use crate::packages::{is_for_tests, published, workspace_at};
 
 /// The registry takes five new crates at once, and then one in ten minutes.
 const ATTEMPTS: u32 = 20;
@@ -26,10 +28,10 @@ pub(crate) struct Flags {
 }
 
 pub(crate) fn publish(flags: &Flags) -> Result<()> {
-    let workspace = Workspace::around(&env::current_dir()?)?;
+    let workspace = workspace_at(".")?;
     let cargo = |subcommand: &str| {
         let mut command = cargo();
-        command.current_dir(&workspace.root);
+        command.current_dir(&workspace.workspace_root);
         command.args([subcommand, "--registry", &flags.registry]);
         command
     };
@@ -70,12 +72,14 @@ fn until_accepted(upload: &mut Command, pause: Duration) -> Result<()> {
 }
 
 /// Each published crate, after those that the registry must have before it.
-pub(crate) fn order(workspace: &Workspace) -> Result<Vec<&Package>> {
-    let (mut waiting, mut ordered) = (Vec::from_iter(workspace.published()), Vec::new());
+pub(crate) fn order(workspace: &Metadata) -> Result<Vec<&Package>> {
+    let (mut waiting, mut ordered) = (Vec::from_iter(published(&workspace)), Vec::new());
     while !waiting.is_empty() {
         let is_waiting = |name: &str| waiting.iter().any(|it| it.name == name);
         let is_free = |package: &&Package| {
-            let mut needed = package.dependencies.iter().filter(|it| it.is_published());
+            // Cargo leaves a dev-dependency with no version out of the package.
+            let mut needed = (package.dependencies.iter())
+                .filter(|it| !is_for_tests(it) || it.req != VersionReq::STAR);
             !needed.any(|it| is_waiting(&it.name))
         };
         let Some(next) = waiting.iter().position(is_free) else {

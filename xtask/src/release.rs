@@ -1,15 +1,16 @@
 //! Makes a release in a scratch clone. The checkout changes last, and only when asked.
 
+use std::fs;
 use std::path::Path;
 use std::process::Command;
-use std::{env, fs};
 
 use anyhow::{Context, Result, bail, ensure};
+use cargo_metadata::Metadata;
 use semver::Version;
 use sha2::{Digest, Sha256};
 
 use crate::cargo::{cargo, output, run};
-use crate::metadata::Workspace;
+use crate::packages::{is_library, member, published, workspace_at};
 
 const OPERATOR: &str = "windlass-helm-operator";
 const UNRELEASED: &str = "## Unreleased";
@@ -17,15 +18,14 @@ const UNRELEASED: &str = "## Unreleased";
 const KUBERNETES: &str = "1.34";
 
 pub(crate) fn release(version: &Version, execute: bool) -> Result<()> {
-    let workspace = Workspace::around(&env::current_dir()?)?;
-    let root = &workspace.root;
+    let workspace = workspace_at(".")?;
+    let root = workspace.workspace_root.as_std_path();
     let changes = git(root, &["status", "--porcelain"])?;
     ensure!(
         changes.is_empty(),
         "commit or remove these first:\n{changes}"
     );
-    let current = &workspace
-        .package(OPERATOR)
+    let current = &member(&workspace, OPERATOR)
         .context("there is no operator")?
         .version;
     let previous = previous_release(root, current, version)?;
@@ -33,11 +33,12 @@ pub(crate) fn release(version: &Version, execute: bool) -> Result<()> {
         fs::read_to_string(root.join("CHANGELOG.md")).context("cannot read CHANGELOG.md")?;
     let (changelog, notes) = released_changelog(&changelog, version)?;
 
+    let target = workspace.target_directory.as_std_path();
     let release = Release {
         version,
-        source: &workspace.target_directory.join("dist-source"),
-        build: &workspace.target_directory.join("dist-build"),
-        dist: &workspace.target_directory.join("dist"),
+        source: &target.join("dist-source"),
+        build: &target.join("dist-build"),
+        dist: &target.join("dist"),
     };
     for folder in [release.source, release.dist] {
         if folder.exists() {
@@ -141,7 +142,7 @@ impl Release<'_> {
         command
     }
 
-    fn set_versions(&self, current: &Version) -> Result<Workspace> {
+    fn set_versions(&self, current: &Version) -> Result<Metadata> {
         let path = self.source.join("Cargo.toml");
         let [old, new] = [current, self.version].map(|it| format!("version = \"{it}\""));
         let set = |line: &str| match line.starts_with("version ") || line.contains("path = ") {
@@ -154,40 +155,24 @@ impl Release<'_> {
             .collect();
         fs::write(path, manifest)?;
         run(self.cargo("update").arg("--workspace"))?;
-        let workspace = Workspace::around(self.source)?;
-        if let Some(odd) = workspace.published().find(|it| it.version != *self.version) {
+        let workspace = workspace_at(self.source)?;
+        if let Some(odd) = published(&workspace).find(|it| it.version != *self.version) {
             bail!("{} does not take the workspace's version", odd.name);
         }
         Ok(workspace)
     }
 
-    fn check_compatibility(&self, workspace: &Workspace, previous: Option<Version>) -> Result<()> {
+    fn check_compatibility(&self, workspace: &Metadata, previous: Option<Version>) -> Result<()> {
         let Some(previous) = previous else {
             eprintln!("There is no earlier release to stay compatible with.");
             return Ok(());
         };
-        let tag = format!("v{previous}");
-        let mut check = self.cargo("semver-checks");
-        check.args(["--baseline-rev", &tag]);
-        let folders = git(
-            self.source,
-            &["ls-tree", "--name-only", &format!("{tag}:crates")],
-        )?;
-        for library in workspace.published().filter(|it| it.is_library()) {
-            if folders.lines().any(|folder| folder == library.name) {
-                check.args(["--package", &library.name]);
-            }
-        }
-        run(&mut check).with_context(|| {
-            format!(
-                "{} breaks users of {previous}, or cargo-semver-checks is not installed",
-                self.version
-            )
-        })
+        let command = self.cargo("semver-checks");
+        check_api(command, workspace, &format!("v{previous}"))
     }
 
     /// Cargo orders the crates, and builds each from the packages of those before it.
-    fn package(&self, workspace: &Workspace) -> Result<()> {
+    fn package(&self, workspace: &Metadata) -> Result<()> {
         // Cargo keeps what it unpacked, by this folder and the version, and would verify a second
         // try at one version against the code of the first.
         let commit = git(self.source, &["rev-parse", "HEAD"])?;
@@ -196,9 +181,9 @@ impl Release<'_> {
         package
             .env("CARGO_TARGET_DIR", &folder)
             .env("CARGO_PROFILE_DEV_DEBUG", "false");
-        let selected = workspace.published().flat_map(|it| ["--package", &it.name]);
+        let selected = published(&workspace).flat_map(|it| ["--package", &it.name]);
         run(package.args(["--locked", "--allow-dirty"]).args(selected))?;
-        for package in workspace.published() {
+        for package in published(&workspace) {
             let file = format!("{}-{}.crate", package.name, self.version);
             fs::copy(folder.join("package").join(&file), self.dist.join(&file))?;
         }
@@ -250,6 +235,30 @@ impl Release<'_> {
         }
         Ok(())
     }
+}
+
+/// Lists what breaks a program that is written against `baseline`, and fails if anything does.
+pub(crate) fn api_breaks(baseline: &str) -> Result<()> {
+    let mut command = cargo();
+    command.env("K8S_OPENAPI_ENABLED_VERSION", KUBERNETES);
+    command.args(["semver-checks", "--release-type", "minor"]);
+    check_api(command, &workspace_at(".")?, baseline)
+}
+
+/// Runs `cargo semver-checks` on the libraries that `baseline` has too.
+fn check_api(mut command: Command, workspace: &Metadata, baseline: &str) -> Result<()> {
+    command.args(["--baseline-rev", baseline]);
+    let listing = ["ls-tree", "-r", "--name-only", baseline, "crates"];
+    let files = git(workspace.workspace_root.as_ref(), &listing)?;
+    for library in published(workspace).filter(|it| is_library(it)) {
+        let root = format!("crates/{}/src/lib.rs", library.name);
+        if files.lines().any(|file| file == root) {
+            command.args(["--package", &library.name]);
+        }
+    }
+    run(&mut command).with_context(|| {
+        format!("the API breaks users of {baseline}, or cargo-semver-checks is not installed")
+    })
 }
 
 fn git(folder: &Path, args: &[&str]) -> Result<String> {

@@ -3,12 +3,13 @@
 mod modules;
 mod select;
 
-use std::{env, fs};
+use std::fs;
 
 use anyhow::{Result, ensure};
+use cargo_metadata::{Metadata, Package};
 
 use crate::cargo::{cargo, output, run};
-use crate::metadata::{Package, Workspace};
+use crate::packages::{is_for_tests, is_library, member, published, workspace_at};
 
 /// A crate may use only those before it.
 const ORDER: [&str; 20] = [
@@ -64,23 +65,23 @@ const TLS_FEATURES: [&str; 4] = ["rustls-tls", "openssl-tls", "ring", "aws-lc-rs
 const EARLIEST_KUBERNETES: &str = "1.33";
 
 pub(crate) fn tidy(build: bool) -> Result<()> {
-    let workspace = Workspace::around(&env::current_dir()?)?;
+    let workspace = workspace_at(".")?;
     let mut problems = Vec::new();
-    for package in workspace.published() {
+    for package in published(&workspace) {
         let mut found = manifest_problems(package)?;
         found.extend(direction_problems(&workspace, package));
         found.extend(purity_problems(&workspace, package)?);
         if LAYERED.contains(&package.name.as_str()) {
-            let cycle = modules::cycle(&package.manifest_path.with_file_name("src"))?;
+            let cycle = modules::cycle(package.manifest_path.with_file_name("src").as_ref())?;
             found.extend(cycle.map(|it| format!("its modules import each other: {it}")));
         }
         if package.name != TESTENV {
             found.extend(select::unbiased(
-                &package.manifest_path.with_file_name("src"),
+                package.manifest_path.with_file_name("src").as_ref(),
             )?);
         }
         found.extend(publishing_problems(&workspace, package));
-        let path = package.manifest_path.display();
+        let path = &package.manifest_path;
         problems.extend(found.iter().map(|problem| format!("\n{path}: {problem}")));
     }
     ensure!(
@@ -90,7 +91,7 @@ pub(crate) fn tidy(build: bool) -> Result<()> {
     );
     crate::publish::order(&workspace)?;
     if build {
-        (workspace.published()).try_for_each(|package| build_alone(&workspace, package))?;
+        published(&workspace).try_for_each(|package| build_alone(&workspace, package))?;
     }
     Ok(())
 }
@@ -115,7 +116,7 @@ fn manifest_problems(package: &Package) -> Result<Vec<String>> {
     Ok(problems)
 }
 
-fn direction_problems(workspace: &Workspace, package: &Package) -> Vec<String> {
+fn direction_problems(workspace: &Metadata, package: &Package) -> Vec<String> {
     let name = package.name.as_str();
     let allowed = match ORDER.iter().position(|it| *it == name) {
         Some(position) => ORDER[..position].to_vec(),
@@ -128,8 +129,8 @@ fn direction_problems(workspace: &Workspace, package: &Package) -> Vec<String> {
     };
     let used = package.dependencies.iter();
     let mut problems: Vec<_> = used
-        .filter(|it| !(it.is_for_tests() && TEST_SERVERS.contains(&it.name.as_str())))
-        .filter(|it| workspace.package(&it.name).is_some() && !allowed.contains(&it.name.as_str()))
+        .filter(|it| !(is_for_tests(it) && TEST_SERVERS.contains(&it.name.as_str())))
+        .filter(|it| member(&workspace, &it.name).is_some() && !allowed.contains(&it.name.as_str()))
         .map(|it| {
             format!(
                 "it may not depend on {}: see the order in xtask/src/tidy.rs",
@@ -144,12 +145,12 @@ fn direction_problems(workspace: &Workspace, package: &Package) -> Vec<String> {
     problems
 }
 
-fn purity_problems(workspace: &Workspace, package: &Package) -> Result<Vec<String>> {
+fn purity_problems(workspace: &Metadata, package: &Package) -> Result<Vec<String>> {
     if !PURE.contains(&package.name.as_str()) {
         return Ok(Vec::new());
     }
     let mut tree = cargo();
-    tree.current_dir(&workspace.root)
+    tree.current_dir(&workspace.workspace_root)
         .args(["tree", "--all-features", "--edges=normal", "--prefix=none"])
         .args(["--package", &package.name]);
     // It would add the features that other crates ask for.
@@ -160,16 +161,16 @@ fn purity_problems(workspace: &Workspace, package: &Package) -> Result<Vec<Strin
     Ok(IMPURE.into_iter().filter(is_used).map(problem).collect())
 }
 
-fn publishing_problems(workspace: &Workspace, package: &Package) -> Vec<String> {
+fn publishing_problems(workspace: &Metadata, package: &Package) -> Vec<String> {
     let mut problems = Vec::new();
     if !package.manifest_path.with_file_name("LICENSE").exists() {
         problems.push("link the licence beside it: ln -s ../../LICENSE".to_owned());
     }
     // The operator is an application, whose library is for running it in a test.
-    if !package.is_library() || package.name == crate::cargo::OPERATOR {
+    if !is_library(package) || package.name == crate::cargo::OPERATOR {
         return problems;
     }
-    for dependency in package.dependencies.iter().filter(|it| !it.is_for_tests()) {
+    for dependency in package.dependencies.iter().filter(|it| !is_for_tests(it)) {
         let is_the_applications = |feature: &&String| match dependency.name.as_str() {
             "k8s-openapi" => {
                 feature.starts_with("v1_") || matches!(feature.as_str(), "earliest" | "latest")
@@ -192,18 +193,18 @@ fn publishing_problems(workspace: &Workspace, package: &Package) -> Vec<String> 
 }
 
 /// Cargo has refused any cycle among these dependencies by the time xtask runs.
-fn needs_client(workspace: &Workspace, package: &Package) -> bool {
-    let mut used = package.dependencies.iter().filter(|it| !it.is_for_tests());
-    used.any(|dependency| match workspace.package(&dependency.name) {
+fn needs_client(workspace: &Metadata, package: &Package) -> bool {
+    let mut used = package.dependencies.iter().filter(|it| !is_for_tests(it));
+    used.any(|dependency| match member(&workspace, &dependency.name) {
         Some(ours) => needs_client(workspace, ours),
         None => matches!(dependency.name.as_str(), "kube" | "k8s-openapi"),
     })
 }
 
 /// In the workspace's own build, a crate gets features that only its neighbours asked for.
-fn build_alone(workspace: &Workspace, package: &Package) -> Result<()> {
+fn build_alone(workspace: &Metadata, package: &Package) -> Result<()> {
     let mut check = cargo();
-    check.current_dir(&workspace.root);
+    check.current_dir(&workspace.workspace_root);
     check.args([
         "check",
         "--locked",
@@ -212,7 +213,7 @@ fn build_alone(workspace: &Workspace, package: &Package) -> Result<()> {
         &package.name,
     ]);
     check.env("CARGO_TARGET_DIR", workspace.target_directory.join("tidy"));
-    if package.is_library() && package.name != crate::cargo::OPERATOR {
+    if is_library(package) && package.name != crate::cargo::OPERATOR {
         check.env("K8S_OPENAPI_ENABLED_VERSION", EARLIEST_KUBERNETES);
     }
     run(&mut check)

@@ -41,7 +41,7 @@ impl Actuator {
     }
 
     /// As [`new`](Self::new), for the objects of `owners`, and with a name that need only be unique
-    /// within `program`.
+    /// within `program`. If `owners` is [`within`](Query::within) a share, so are the watches on children.
     pub fn in_program(
         cache: &Cache,
         program: Option<&str>,
@@ -61,7 +61,7 @@ impl Actuator {
         Self(Arc::new(Shared::new(
             cache,
             signature,
-            owners.gvk().clone(),
+            owners,
             policy,
             Arc::new(wake),
         )))
@@ -121,7 +121,12 @@ impl Actuator {
 
     /// Frees what is held for an object that is gone, and stops the watches that only it needed.
     pub fn forget(&self, key: &Key) {
-        self.0.memories.remove(key);
+        let memories = &self.0.memories;
+        memories.remove(key);
+        // A replica that has handed shards over gets their memory back.
+        if memories.len() < memories.capacity() / 4 {
+            memories.shrink_to_fit();
+        }
     }
 
     /// Watches the children that `owner`'s inventory lists, for a replica that may take it over.

@@ -2,6 +2,7 @@
 
 use std::{fmt, time::Duration};
 
+use windlass_cache::Reads;
 use windlass_object::{Meta, ObjectId, Selector};
 use windlass_plan::{Drift, Goal, Ignore, Rules, Wish};
 use windlass_status::{
@@ -207,8 +208,8 @@ impl<'a> Children<'a> {
     /// [plan](Error::plan). Nothing is pruned then, unless the child was only someone else's.
     ///
     /// Two children with one identity stop everything. So does a call after one that was not
-    /// [partial](Self::partial), an owner that has changed since it was read, and a view that was
-    /// read before its first list.
+    /// [partial](Self::partial), an owner that has changed since it was read, a view that was
+    /// read before its first list, and a deletion that rests on a view that is behind the server.
     pub async fn apply(self) -> Result<Plan, Error> {
         let (turn, is_partial, is_unwatched) =
             (self.turn, self.declared.is_partial, self.is_unwatched);
@@ -251,7 +252,7 @@ impl<'a> Children<'a> {
         if !std::mem::replace(&mut turn.findings.lock().has_compared, true) {
             turn.owner.memory().lock().next_round();
         }
-        let is_guess = turn.has_guessed();
+        let (is_guess, inputs) = (turn.has_guessed(), Reads::so_far());
         let has_runs = self
             .declared
             .wishes
@@ -275,6 +276,7 @@ impl<'a> Children<'a> {
         );
         (desired.is_guess, desired.is_dry, desired.is_unwatched) =
             (is_guess, is_dry, self.is_unwatched);
+        desired.has_inputs = !inputs.is_empty();
         self.retired.into_iter().for_each(|id| desired.retire(id));
         {
             let mut findings = turn.findings.lock();
@@ -298,6 +300,7 @@ impl<'a> Children<'a> {
             selector: Some(selector).filter(|_| !self.is_unwatched),
             field_manager: self.field_manager,
             follows_status: self.awaits_readiness || self.stage > 0 || has_runs,
+            inputs,
         };
         let driven = drive(turn, &desired, access).await?;
         turn.findings.lock().has_planned |= !is_dry && desired.goal != Goal::Verbatim;

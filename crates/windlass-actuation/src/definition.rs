@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use backon::{BackoffBuilder, ExponentialBuilder};
 use serde_json::Value;
 use windlass_cache::{Cache, Object};
 use windlass_plan::served_kinds;
@@ -10,24 +11,25 @@ use windlass_status::Readiness;
 use crate::error::Error;
 
 const PATIENCE: Duration = Duration::from_secs(30);
-const FIRST_PAUSE: Duration = Duration::from_millis(50);
-const LONGEST_PAUSE: Duration = Duration::from_secs(1);
+const PAUSES: ExponentialBuilder = ExponentialBuilder::new()
+    .with_min_delay(Duration::from_millis(50))
+    .with_max_delay(Duration::from_secs(1))
+    .without_max_times()
+    .with_total_delay(Some(PATIENCE));
 
 /// Waits until a definition is established and discovery lists its kinds.
 pub(crate) async fn await_served(cache: &Cache, mut definition: Object) -> Result<Object, Error> {
-    let deadline = tokio::time::Instant::now() + PATIENCE;
-    let mut pause = FIRST_PAUSE;
+    let mut pauses = PAUSES.build();
     loop {
         let Some(lack) = lack(cache, &definition.decode()?).await else {
             return Ok(definition);
         };
-        if tokio::time::Instant::now() >= deadline {
+        let Some(pause) = pauses.next() else {
             return Err(Error::other(format!(
                 "not served after {PATIENCE:?}: {lack}"
             )));
-        }
+        };
         tokio::time::sleep(pause).await;
-        pause = LONGEST_PAUSE.min(pause * 2);
         let live = cache.read_live(&definition.id()).await?;
         definition = live.ok_or_else(|| Error::other("it was deleted before it was served"))?;
     }

@@ -1,5 +1,6 @@
 //! Observes, lets the plan decide, and carries that out, until nothing is left to do.
 
+use windlass_cache::Reads;
 use windlass_object::{Selector, text::first_few};
 use windlass_plan::{Answer, Desired, Goal, Hold, Observed, Question, State, plan};
 
@@ -23,6 +24,8 @@ pub(crate) struct Access {
     pub(crate) selector: Option<Selector>,
     pub(crate) field_manager: Option<String>,
     pub(crate) follows_status: bool,
+    /// The watches that the reconciler made the set from.
+    pub(crate) inputs: Reads,
 }
 
 pub(crate) struct Driven {
@@ -65,6 +68,7 @@ pub(crate) async fn drive(turn: &Turn, desired: &Desired, access: Access) -> Res
             memory,
             sender,
             finder,
+            inputs: access.inputs,
             contents: Vec::new(),
             claims: Default::default(),
             unlisted: Vec::new(),
@@ -130,7 +134,10 @@ impl Driver<'_> {
             // The owner is confirmed once and last, so that the answer is as fresh as can be.
             let (confirmations, others): (Vec<_>, Vec<_>) = (decision.questions.into_iter())
                 .partition(|it| matches!(it, Question::ConfirmOwner));
-            for question in others.into_iter().chain(confirmations.into_iter().take(1)) {
+            let (inputs, others): (Vec<_>, Vec<_>) =
+                (others.into_iter()).partition(|it| matches!(it, Question::ConfirmInputs));
+            let once = [inputs, confirmations].map(|it| it.into_iter().next());
+            for question in others.into_iter().chain(once.into_iter().flatten()) {
                 let report = self.observer.answer(question, &mut self.observed).await?;
                 self.learn(report).await?;
             }

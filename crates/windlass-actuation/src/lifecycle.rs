@@ -125,8 +125,7 @@ pub(crate) async fn finish(
         *runs = runs.saturating_add(1);
         return Ok(Some(delay));
     }
-    memory.lock().outdated_runs = 0;
-    memory.lock().contradiction = None;
+    memory.lock().end_repeats();
     Ok(timer?
         .into_iter()
         .chain(turn.findings.lock().next_round)

@@ -30,6 +30,8 @@ pub(crate) struct Memory {
     pub(crate) events: Option<Box<History>>,
     /// The labels and annotations that the server had when it last contradicted the cache.
     pub(crate) contradiction: Option<u64>,
+    /// Whether the last try at a deletion found its inputs changed, with their watches up to date.
+    pub(crate) had_changed_inputs: bool,
     pub(crate) outdated_runs: u32,
 }
 
@@ -52,6 +54,11 @@ impl Memory {
                 ..Self::default()
             };
         }
+    }
+
+    pub(crate) fn end_repeats(&mut self) {
+        (self.outdated_runs, self.contradiction) = (0, None);
+        self.had_changed_inputs = false;
     }
 
     /// Forgets the children and the watches that the last round did not ask about.

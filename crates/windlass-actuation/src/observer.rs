@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use parking_lot::Mutex;
 use serde_json::Value;
-use windlass_cache::Object;
+use windlass_cache::{Freshness, Object, Reads};
 use windlass_object::ObjectId;
 use windlass_plan::{
     Action, Answer, Contents, Desired, Draft, Goal, Live, Observed, Place, Question, State,
@@ -29,6 +29,7 @@ pub(crate) struct Observer<'a> {
     pub(crate) memory: &'a Mutex<Memory>,
     pub(crate) sender: &'a Sender<'a>,
     pub(crate) finder: Finder<'a>,
+    pub(crate) inputs: Reads,
     pub(crate) contents: Vec<(Object, Contents)>,
     pub(crate) claims: contents::Claims,
     /// Why places could not be listed.
@@ -36,7 +37,7 @@ pub(crate) struct Observer<'a> {
 }
 
 impl Observer<'_> {
-    /// It fails only if the owner cannot be confirmed.
+    /// It fails only if the owner or the inputs cannot be confirmed.
     pub(crate) async fn answer(
         &mut self,
         question: Question<'_, Seen>,
@@ -47,6 +48,10 @@ impl Observer<'_> {
             Question::ConfirmOwner => {
                 let live = owner.confirm(self.desired.goal == Goal::Finalize).await?;
                 observed.confirm_owner(live.meta())?;
+            }
+            Question::ConfirmInputs => {
+                self.confirm_inputs().await?;
+                observed.confirm_inputs();
             }
             Question::List(place) => {
                 let listed = self.finder.list(&place, observed.claimant()).await;
@@ -59,6 +64,23 @@ impl Observer<'_> {
             question => return Ok(self.ask_about_object(question, observed).await),
         }
         Ok(None)
+    }
+
+    /// A view that changes all the time would never be confirmed. So a change is let pass in the
+    /// repeat, which has read all that the server had at the first try.
+    async fn confirm_inputs(&self) -> Result<(), Error> {
+        let freshness = self.inputs.freshness().await;
+        let is_repeat = std::mem::replace(
+            &mut self.memory.lock().had_changed_inputs,
+            freshness == Freshness::Changed,
+        );
+        match freshness {
+            Freshness::Current => Ok(()),
+            Freshness::Changed if is_repeat => Ok(()),
+            _ => Err(Error::outdated(
+                "objects that the reconcile read have changed since",
+            )),
+        }
     }
 
     async fn ask_about_object(
@@ -77,7 +99,10 @@ impl Observer<'_> {
                 (job.id(), has_run.map(|it| Some(Answer::HasRun(it))))
             }
             Question::Served(live) => (live.id(), self.await_served(observed, live.0).await),
-            Question::ConfirmOwner | Question::List(_) | Question::Recheck(_) => return None,
+            Question::ConfirmOwner
+            | Question::ConfirmInputs
+            | Question::List(_)
+            | Question::Recheck(_) => return None,
         })
     }
 

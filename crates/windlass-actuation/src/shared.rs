@@ -6,7 +6,7 @@ use dashmap::DashMap;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
-use windlass_cache::Cache;
+use windlass_cache::{Cache, Query};
 use windlass_gate::{GateError, PausedBy};
 use windlass_object::{Gvk, Key, Meta, Operator, Selector};
 use windlass_ownership::{Signature, marks::CONTROLLER_LABEL};
@@ -52,7 +52,7 @@ impl Shared {
     pub(crate) fn new(
         cache: &Cache,
         signature: Signature,
-        kind: Gvk,
+        owners: &Query,
         policy: Policy,
         wake: Waker,
     ) -> Self {
@@ -62,7 +62,7 @@ impl Shared {
                 Some((name, former)) => signature.with_finalizer(name, former),
                 None => signature,
             },
-            children: ChildWatches::new(cache.clone(), kind.group_kind().clone(), wake.clone()),
+            children: ChildWatches::new(cache.clone(), owners, wake.clone()),
             warm: DashMap::new(),
             orphaned: DashMap::new(),
             autoscalers: OptionalWatch::new("only autoscalers among the children are respected"),
@@ -71,7 +71,7 @@ impl Shared {
             memories: DashMap::new(),
             namespaces: NamespacePauses::new(cache.clone(), policy.gate.clone(), wake.clone()),
             _pause: policy.pause.wake_on_change(wake),
-            kind,
+            kind: owners.gvk().clone(),
             policy,
         }
     }

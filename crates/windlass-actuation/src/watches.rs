@@ -13,9 +13,10 @@ use futures::StreamExt;
 use parking_lot::Mutex;
 use tokio::sync::OnceCell;
 use tokio_util::task::AbortOnDropHandle;
-use windlass_cache::{Cache, Notice, Query, View};
+use windlass_cache::{Cache, Notice, Query, Share, View};
 use windlass_handler::{Handler, Predicate};
-use windlass_object::{GroupKind, Key, Origin, Scope};
+use windlass_object::{GroupKind, Key, Meta, Origin, Scope};
+use windlass_ownership::{annotated_owner, referenced_controller};
 
 use crate::{
     error::Error,
@@ -32,13 +33,15 @@ pub(crate) struct Watch {
 
 impl Watch {
     pub(crate) fn silent(view: View) -> Self {
-        let _forwarder = None;
+        let (view, _forwarder) = (view.unrecorded(), None);
         Self { view, _forwarder }
     }
 
     pub(crate) fn forwarding(view: View, task: impl Future<Output = ()> + Send + 'static) -> Self {
-        let _forwarder = Some(AbortOnDropHandle::new(tokio::spawn(task)));
-        Self { view, _forwarder }
+        Self {
+            _forwarder: Some(AbortOnDropHandle::new(tokio::spawn(task))),
+            ..Self::silent(view)
+        }
     }
 
     /// The synced watch that covers a namespace, or objects in none.
@@ -119,15 +122,18 @@ impl ChildWatch {
 pub(crate) struct ChildWatches {
     cache: Cache,
     owner_kind: GroupKind,
+    /// The shards whose owners' children are kept, if not all.
+    share: Option<Share>,
     wake: Waker,
     running: Mutex<HashMap<Query, Weak<ChildWatch>>>,
 }
 
 impl ChildWatches {
-    pub(crate) fn new(cache: Cache, owner_kind: GroupKind, wake: Waker) -> Self {
+    pub(crate) fn new(cache: Cache, owners: &Query, wake: Waker) -> Self {
         Self {
             cache,
-            owner_kind,
+            owner_kind: owners.gvk().group_kind().clone(),
+            share: owners.share().cloned(),
             wake,
             running: Mutex::default(),
         }
@@ -169,7 +175,15 @@ impl ChildWatches {
         watch
     }
 
-    fn start(&self, query: Query, owner_scope: Scope) -> ChildWatch {
+    fn start(&self, mut query: Query, owner_scope: Scope) -> ChildWatch {
+        if let Some(share) = &self.share {
+            let kind = self.owner_kind.clone();
+            query = query.within(share, move |child: &Meta| {
+                let referenced = referenced_controller(child, &kind, owner_scope);
+                let owners = [referenced, annotated_owner(child, &kind)];
+                owners.into_iter().flatten().flatten().collect()
+            });
+        }
         let view = self.cache.watch(query);
         let mut notices = view.subscribe();
         let follows_status = Arc::new(AtomicBool::new(false));

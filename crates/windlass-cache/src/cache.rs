@@ -25,9 +25,9 @@ use crate::{
     list::{List, PAGES_AT_ONCE},
     object::{Raw, Strip},
     query::Filter,
+    reads::UnsyncedReads,
     registry::Registry,
     request::Request,
-    unsynced::UnsyncedReads,
     write::resolve,
 };
 
@@ -89,8 +89,12 @@ impl Upstream {
     /// A restore takes every kind back. The other watches may not notice for seconds, in which their
     /// lost objects would be compared with the restored ones.
     pub(crate) fn distrust_every_watch(&self) {
-        let (now, informers) = (self.now(), self.informers.lock().all());
+        let (now, informers) = (self.now(), self.informers());
         informers.iter().for_each(|it| it.feed.demand_list(now));
+    }
+
+    pub(crate) fn informers(&self) -> Vec<Arc<Informer>> {
+        self.informers.lock().all()
     }
 
     /// A moment that is later than every one given before.
@@ -187,7 +191,7 @@ impl Cache {
 
     /// Waits until each running watch has had its first list, or is failing. It is safe to cancel.
     pub async fn listed(&self) {
-        for informer in self.informers() {
+        for informer in self.0.upstream.informers() {
             informer.feed.listed_or_failing().await;
         }
     }
@@ -203,14 +207,14 @@ impl Cache {
         let since = upstream.now();
         // Lets callers that woke together share their lists.
         tokio::task::yield_now().await;
-        let informers = self.informers();
+        let informers = upstream.informers();
         let each = informers.iter().map(|it| verify(upstream, &it.feed, since));
         each.collect::<FuturesUnordered<_>>().collect::<()>().await;
     }
 
     /// One entry for each running watch.
     pub fn stats(&self) -> Vec<WatchStats> {
-        let informers = self.informers();
+        let informers = self.0.upstream.informers();
         informers.iter().filter_map(|i| i.feed.stats()).collect()
     }
 
@@ -287,7 +291,7 @@ impl Cache {
                 _ => Detail::ManagedFields,
             },
         };
-        let keep = |raw: &Raw<'_>| Object::live(query.gvk(), raw, list.detail);
+        let keep = |raw: &Raw<'_>| Object::live(query.gvk(), raw, list.detail).map(Some);
         Ok(list.run(keep).await?.items)
     }
 
@@ -316,8 +320,8 @@ impl Cache {
         self.0.upstream.now()
     }
 
-    fn informers(&self) -> Vec<Arc<Informer>> {
-        self.0.upstream.informers.lock().all()
+    pub(crate) fn upstream(&self) -> &Arc<Upstream> {
+        &self.0.upstream
     }
 
     /// What chooses the namespaces of `query`, unless they are fixed.

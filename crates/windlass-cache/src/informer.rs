@@ -23,7 +23,7 @@ use crate::{Detail, cache::Upstream, query::Filter};
 
 pub(crate) use state::{Moment, Role, State};
 pub(crate) use store::{Extract, IndexId, Store, events_between};
-pub(crate) use verify::verify;
+pub(crate) use verify::{verify, verify_lately};
 
 /// Dropping it stops the watch.
 pub(crate) struct Informer {
@@ -39,8 +39,9 @@ pub(crate) struct Feed {
     /// Ends the driver's wait for a kind that is not served.
     kind_may_be_served: Notify,
     last_heard: Mutex<Instant>,
-    /// Held during a comparison with the server, so that callers share one.
-    verifying: tokio::sync::Mutex<()>,
+    /// Held during a comparison with the server, so that callers share one. It has the time until
+    /// which the last one counts as recent.
+    verifying: tokio::sync::Mutex<Option<Instant>>,
 }
 
 /// Informers with the same source are one.

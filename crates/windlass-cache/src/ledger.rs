@@ -98,6 +98,20 @@ impl Ledger {
         }
     }
 
+    /// Frees the oldest writes that the watches show. The key may not run again for hours.
+    fn forget_shown(&self, key: &Key) {
+        let Books {
+            cache, accounts, ..
+        } = &*self.books;
+        let oldest = || accounts.get(key).and_then(|it| it.oldest_but_last());
+        while let Some(written) = oldest().map(|it| [it])
+            && visibility::are_shown(cache, &written)
+            && let Some(mut account) = accounts.get_mut(key)
+        {
+            account.mark_seen(&written);
+        }
+    }
+
     fn sweep(&self) {
         let now = Instant::now();
         if let Some(mut swept) = self.books.swept.try_lock()
@@ -175,5 +189,6 @@ impl Drop for InFlight<'_> {
             )
         });
         wakes.into_iter().flatten().for_each(|wake| wake());
+        ledger.forget_shown(key);
     }
 }

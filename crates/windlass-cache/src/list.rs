@@ -57,10 +57,11 @@ struct PageMetadata {
 }
 
 impl List<'_> {
-    /// Gives no resource version, so the snapshot has every write that came before it.
+    /// Gives no resource version, so the snapshot has every write that came before it. `keep` may
+    /// leave an object out.
     pub(crate) async fn run<T>(
         &self,
-        mut keep: impl FnMut(&Raw<'_>) -> Result<T, Cause>,
+        mut keep: impl FnMut(&Raw<'_>) -> Result<Option<T>, Cause>,
     ) -> Result<Listed<T>, Cause> {
         let (mut items, mut token) = (Vec::new(), String::new());
         let (mut limit, mut restarts) = (FIRST_PAGE, 0);
@@ -94,7 +95,7 @@ impl List<'_> {
                 tokio::task::yield_now().await;
             }
             for object in &objects {
-                items.push(keep(object)?);
+                items.extend(keep(object)?);
             }
             if token.is_empty() {
                 let version = page.metadata.resource_version;
@@ -115,7 +116,12 @@ impl List<'_> {
         let request = Request::new(Method::GET, self.path.to_owned())
             .filter(self.filter)
             .parameter("limit", limit)
-            .parameter("continue", token);
+            .parameter("continue", token)
+            .expecting(if token.is_empty() {
+                0
+            } else {
+                PAGE_BYTES / 8 * 9
+            });
         let request = match self.detail {
             Detail::Metadata => request.accept(METADATA_LIST),
             _ => request,

@@ -1,6 +1,8 @@
 use std::collections::BTreeSet;
 
-use windlass_object::{Gvk, Selector};
+use windlass_object::{Gvk, Key, Meta, Selector};
+
+use crate::{Share, share::Membership};
 
 /// Which objects to watch or list, and how much of each to keep.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -10,12 +12,14 @@ pub struct Query {
     pub(crate) detail: Detail,
 }
 
-/// What the server is asked for, namespaces aside.
+/// Which objects of a kind, namespaces aside.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Filter {
     pub(crate) gvk: Gvk,
     pub(crate) labels: Selector,
     pub(crate) fields: String,
+    /// The one part that the server knows nothing of.
+    pub(crate) membership: Option<Membership>,
 }
 
 /// How much of each object is kept. Views that share a watch get the most that any has asked for.
@@ -39,6 +43,7 @@ impl Query {
                 gvk,
                 labels: Selector::everything(),
                 fields: String::new(),
+                membership: None,
             },
             namespaces: BTreeSet::new(),
             detail: Detail::default(),
@@ -80,6 +85,18 @@ impl Query {
         self
     }
 
+    /// Has a watch keep only the objects for which `keys_of` gives a key of a shard that `share` holds.
+    /// One that has no key is kept while any shard is. Only clones of this query share its watch.
+    #[must_use]
+    pub fn within(
+        mut self,
+        share: &Share,
+        keys_of: impl Fn(&Meta) -> Vec<Key> + Send + Sync + 'static,
+    ) -> Self {
+        self.filter.membership = Some(Membership::new(share, keys_of));
+        self
+    }
+
     /// How much of each object to keep.
     #[must_use]
     pub fn detail(mut self, detail: Detail) -> Self {
@@ -102,6 +119,11 @@ impl Query {
         &self.filter.fields
     }
 
+    /// The share that it is [`within`](Self::within).
+    pub fn share(&self) -> Option<&Share> {
+        self.filter.membership.as_ref().map(|it| &it.share)
+    }
+
     /// How much of each object it asks for.
     pub fn wanted_detail(&self) -> Detail {
         self.detail
@@ -109,6 +131,11 @@ impl Query {
 }
 
 impl Filter {
+    /// Whether a watch keeps an object that the server has sent it.
+    pub(crate) fn keeps(&self, object: &Meta) -> bool {
+        (self.membership.as_ref()).is_none_or(|it| it.includes(object))
+    }
+
     /// Narrows this to the objects of one name.
     pub(crate) fn named(mut self, name: &str) -> Self {
         if !self.fields.is_empty() {

@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use http::{Method, Response, StatusCode, header};
-use http_body_util::{BodyExt, LengthLimitError, Limited};
+use http_body_util::BodyExt;
 use kube::{
     Client,
     client::Body,
@@ -29,12 +29,13 @@ pub(crate) struct Request {
     accept: &'static str,
     user: Option<Arc<str>>,
     body: Option<(&'static str, Bytes)>,
+    expected_bytes: usize,
 }
 
 pub(crate) struct Reply {
     pub(crate) created: bool,
     pub(crate) warnings: Vec<String>,
-    pub(crate) body: Bytes,
+    pub(crate) body: Vec<u8>,
 }
 
 impl Request {
@@ -46,6 +47,7 @@ impl Request {
             accept: JSON,
             user: None,
             body: None,
+            expected_bytes: 0,
         }
     }
 
@@ -67,6 +69,14 @@ impl Request {
         Self { accept, ..self }
     }
 
+    /// Makes room for a reply of about this size at once.
+    pub(crate) fn expecting(self, expected_bytes: usize) -> Self {
+        Self {
+            expected_bytes,
+            ..self
+        }
+    }
+
     pub(crate) fn acting_as(self, user: Option<Arc<str>>) -> Self {
         Self { user, ..self }
     }
@@ -85,7 +95,7 @@ impl Request {
             Ok(Reply {
                 created: response.status() == StatusCode::CREATED,
                 warnings: warnings_in(response.headers()),
-                body: read(response.into_body()).await?,
+                body: read(response.into_body(), self.expected_bytes).await?,
             })
         })
         .await
@@ -109,7 +119,9 @@ impl Request {
             return Ok(response);
         }
         let (head, body) = response.into_parts();
-        Err(Cause::Refused(refusal(&head, &read(body).await?).boxed()))
+        Err(Cause::Refused(
+            refusal(&head, &read(body, 0).await?).boxed(),
+        ))
     }
 
     fn build(&self) -> Result<http::Request<Body>, Cause> {
@@ -162,12 +174,18 @@ pub(crate) async fn within<T>(
         .unwrap_or(Err(Cause::TimedOut(limit)))
 }
 
-async fn read(body: Body) -> Result<Bytes, Cause> {
-    match Limited::new(body, REPLY_LIMIT).collect().await {
-        Ok(whole) => Ok(whole.to_bytes()),
-        Err(error) if error.is::<LengthLimitError>() => Err(Cause::TooLarge(REPLY_LIMIT)),
-        Err(error) => Err(Cause::Transport(error)),
+/// Each frame is let go at once, so that the connection reuses its buffer.
+async fn read(mut body: Body, expected_bytes: usize) -> Result<Vec<u8>, Cause> {
+    let mut whole = Vec::with_capacity(expected_bytes);
+    while let Some(frame) = body.frame().await {
+        let data = frame.map_err(Cause::transport)?.into_data();
+        let data = data.unwrap_or_default();
+        if whole.len() + data.len() > REPLY_LIMIT {
+            return Err(Cause::TooLarge(REPLY_LIMIT));
+        }
+        whole.extend_from_slice(&data);
     }
+    Ok(whole)
 }
 
 /// Proxies, and the server's own rate limiter and router, answer in plain text.

@@ -7,7 +7,8 @@ use crate::{
     Detail, Error, Object, Query, Subscription,
     cache::Upstream,
     choice::{Choice, Follower},
-    informer::{Extract, Feed, IndexId, Informer, Reach, Role, Store},
+    informer::{Extract, Feed, IndexId, Informer, Reach, Role, State, Store},
+    reads,
     subscription::Inbox,
 };
 
@@ -16,17 +17,20 @@ use crate::{
 ///
 /// Reads never wait. One that comes before [`synced`](Self::synced) may miss objects, so it is counted
 /// in [`Cache::unsynced_reads`](crate::Cache::unsynced_reads): a controller then prunes nothing, and
-/// runs that reconcile again.
+/// runs that reconcile again. Before it deletes anything, it also confirms its [`Reads`](crate::Reads).
 #[derive(Clone)]
 pub struct View(Arc<Parts>);
 
+#[derive(Clone)]
 struct Parts {
     upstream: Arc<Upstream>,
     gvk: Gvk,
     detail: Detail,
     watches: Watches,
+    is_recorded: bool,
 }
 
+#[derive(Clone)]
 enum Watches {
     Fixed(Informers),
     /// They come and go with the namespaces that a selector chooses.
@@ -65,6 +69,17 @@ impl View {
             gvk: gvk.clone(),
             detail,
             watches,
+            is_recorded: true,
+        }))
+    }
+
+    /// The same view, whose reads are left out of [`Reads`](crate::Reads). It suits one on which no
+    /// deletion rests.
+    #[must_use]
+    pub fn unrecorded(self) -> Self {
+        Self(Arc::new(Parts {
+            is_recorded: false,
+            ..Arc::unwrap_or_clone(self.0)
         }))
     }
 
@@ -173,13 +188,10 @@ impl View {
     /// watches does not touch it. It keeps its watch running, so do not store it.
     pub fn part_for(&self, namespace: Option<&str>) -> Option<Self> {
         let informer = Arc::clone(covering(&self.informers(), namespace)?);
-        let watches = Watches::Fixed(Arc::new([informer]));
-        Some(Self::new(
-            &self.0.upstream,
-            self.gvk(),
-            self.0.detail,
-            watches,
-        ))
+        Some(Self(Arc::new(Parts {
+            watches: Watches::Fixed(Arc::new([informer])),
+            ..Parts::clone(&self.0)
+        })))
     }
 
     /// The object at `key`.
@@ -291,9 +303,15 @@ impl View {
         if !self.is_chosen() {
             self.0.upstream.unsynced_reads.count_one();
         }
+        // Which namespaces there are is part of what is read.
+        if let Some(follower) = self.follower() {
+            for informer in follower.choice.matching.informers().iter() {
+                self.record(informer, &informer.feed.state.read());
+            }
+        }
         let mut found = Vec::new();
         for informer in self.informers().iter() {
-            self.read(&informer.feed, |store| find(store, &mut found));
+            self.read(informer, |store| find(store, &mut found));
         }
         found
     }
@@ -305,17 +323,24 @@ impl View {
         if informer.is_none() && self.follower().is_some() {
             self.0.upstream.unsynced_reads.count_one();
         }
-        self.read(&informer?.feed, read)
+        self.read(informer?, read)
     }
 
     /// Every read goes through here, so that one that comes too early is counted.
-    fn read<T>(&self, feed: &Feed, read: impl FnOnce(&Store) -> T) -> Option<T> {
-        let state = feed.state.read();
+    fn read<T>(&self, informer: &Arc<Informer>, read: impl FnOnce(&Store) -> T) -> Option<T> {
+        let state = informer.feed.state.read();
+        self.record(informer, &state);
         let has_listed = state.holds(self.0.detail);
         if !has_listed || state.is_stale() || state.is_refused() {
             self.0.upstream.unsynced_reads.count_one();
         }
         has_listed.then(|| read(&state.store))
+    }
+
+    fn record(&self, informer: &Arc<Informer>, state: &State) {
+        if self.0.is_recorded && state.role != Role::Idle {
+            reads::record(&self.0.upstream, informer, state);
+        }
     }
 }
 

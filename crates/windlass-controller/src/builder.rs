@@ -2,7 +2,7 @@ use std::{fmt, sync::Arc, time::Duration};
 
 use tokio::sync::mpsc;
 use windlass_actuation::Policy;
-use windlass_cache::{Cache, Ledger, Object, Query};
+use windlass_cache::{Cache, Ledger, Object, Query, Share};
 use windlass_handler::Predicate;
 use windlass_lease::Shards;
 use windlass_object::Key;
@@ -80,8 +80,14 @@ impl ControllerBuilder {
     /// Makes the controller, or names the setting that cannot work. Call it in a tokio runtime: the
     /// watch of its own kind starts here.
     pub fn build(self) -> Result<Controller, ControllerError> {
-        let settings = self.settings;
+        let mut settings = self.settings;
         settings.check()?;
+        // With one shard, a standby keeps everything, so that it takes over at once.
+        if let Some(shards) = settings.shards.clone().filter(|it| it.count() > 1) {
+            let shard_of = move |key: &Key| shards.shard_of(key.namespace(), key.name());
+            let share = Share::new(&settings.cache, shard_of);
+            settings.query = (settings.query).within(&share, |it| vec![it.key().clone()]);
+        }
         let (added, sources) = mpsc::unbounded_channel();
         let handle = Handle(Arc::new_cyclic(|shared| {
             let actuator = crate::actuation::actuator(&settings, shared.clone());
@@ -92,7 +98,7 @@ impl ControllerBuilder {
                 has_cleanup: Default::default(),
                 readers: Default::default(),
                 actuator,
-                primary: settings.cache.watch(settings.query.clone()),
+                primary: settings.cache.watch(settings.query.clone()).unrecorded(),
                 ledger: Ledger::new(&settings.cache),
                 queue: self.queue.build(),
                 records: Default::default(),
@@ -170,7 +176,7 @@ impl<H> ControllerBuilder<H> {
     }
 
     /// Reconciles only the keys whose shard this replica holds, once its cache has caught up with the
-    /// former holder. Its watches run regardless.
+    /// former holder. With several shards, it also caches only those objects and their children.
     pub fn shards(mut self, shards: Shards) -> Self {
         self.settings.shards = Some(shards);
         self

@@ -13,7 +13,9 @@ use windlass_cache::{Ledger, Object, View};
 use windlass_object::{Event, Gvk, Key, Origin};
 use windlass_workqueue::Queue;
 
-use crate::{Source, Wake, builder::Settings, held::Held, readers::Readers, source::SourceId};
+use crate::{
+    Source, Wake, builder::Settings, held::Held, readers::Readers, shards::Term, source::SourceId,
+};
 
 /// Looks into a controller and adds sources to it, before or after its start. Clones are cheap.
 #[derive(Clone)]
@@ -31,7 +33,7 @@ pub(crate) struct Shared {
     pub(crate) queue: Queue<Key>,
     pub(crate) records: DashMap<Key, Record>,
     /// For each shard, the latest term in which the cache has caught up.
-    pub(crate) terms: RwLock<BTreeMap<u32, u64>>,
+    pub(crate) terms: RwLock<BTreeMap<u32, Term>>,
     pub(crate) known_sources: Mutex<HashSet<SourceId>>,
     pub(crate) reference_indexes: AtomicU64,
     pub(crate) added: mpsc::UnboundedSender<Source>,
@@ -182,10 +184,12 @@ impl Shared {
     }
 
     /// None until the cache has caught up with the shard's former holder.
-    pub(crate) fn term(&self, key: &Key) -> Option<u64> {
+    pub(crate) fn term(&self, key: &Key) -> Option<Term> {
         let shard = self.shard(key);
-        let term = self.settings.shards.as_ref()?.term(shard)?;
-        (self.terms.read().get(&shard) == Some(&term)).then_some(term)
+        let number = self.settings.shards.as_ref()?.term(shard)?;
+        (self.terms.read().get(&shard))
+            .filter(|it| it.number == number)
+            .cloned()
     }
 
     pub(crate) fn holds(&self, key: &Key) -> bool {

@@ -12,7 +12,7 @@ impl Held {
     pub(crate) fn new(cache: &Cache, query: Query) -> Self {
         Self {
             labels: query.label_selector().clone(),
-            view: cache.watch(query),
+            view: cache.watch(query).unrecorded(),
         }
     }
 

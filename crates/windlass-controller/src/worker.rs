@@ -51,7 +51,11 @@ impl Worker {
         };
         // The claim outlives the reconcile, so that its shard is not handed over before.
         let claim = (shared.settings.shards.as_ref()).map(|all| all.claim(shared.shard(key)));
-        let is_ours = !matches!(claim, Some(None)) && shared.holds(key);
+        // So does the term, which keeps the key's children in the cache.
+        let term = shared.term(key);
+        let is_ours = claim
+            .as_ref()
+            .is_none_or(|it| it.is_some() && term.is_some());
         let Some((object, wake)) = self.begin(&item, is_ours, departed) else {
             return item.done();
         };
@@ -68,7 +72,7 @@ impl Worker {
             stopping: claim.as_ref().map(Claim::draining).unwrap_or_default(),
             wake,
             attempt: item.attempt(),
-            term: shared.term(key),
+            term: term.as_ref().map(|it| it.number),
             worker: Some(permit).into(),
         };
         let (controller, attempt) = (self.handle.name(), cx.attempt);
@@ -149,6 +153,10 @@ impl Worker {
         }
         let Some(object) = object else {
             shared.records.remove(key);
+            // A replica that has handed shards over gets their memory back.
+            if shared.records.len() < shared.records.capacity() / 4 {
+                shared.records.shrink_to_fit();
+            }
             return None;
         };
         let wake = pending.unwrap_or(match item.cause() {

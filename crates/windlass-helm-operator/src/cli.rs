@@ -87,9 +87,9 @@ struct HelmFlags {
     /// The longest that a render or a hook may take
     #[arg(long, value_name = "DURATION", default_value = "5m", value_parser = duration::parse_positive)]
     helm_timeout: Duration,
-    /// Helm processes at once, over all kinds
-    #[arg(long, value_name = "N", default_value = "4")]
-    max_helm_processes: NonZeroUsize,
+    /// Helm processes at once, over all kinds [default: the number of CPUs, up to 4]
+    #[arg(long, value_name = "N")]
+    max_helm_processes: Option<NonZeroUsize>,
     /// Revisions kept of each release
     #[arg(long, value_name = "N", default_value_t = 10, value_parser = value_parser!(u32).range(2..))]
     max_history: u32,
@@ -186,8 +186,9 @@ impl RunFlags {
 
     fn helm(&self) -> Program {
         let program = Program::new(&self.helm.helm)
-            .timeout(self.helm.helm_timeout.max(SHORTEST_RENDER_TIMEOUT))
-            .max_processes(self.helm.max_helm_processes.get());
+            .timeout(self.helm.helm_timeout.max(SHORTEST_RENDER_TIMEOUT));
+        let program = (self.helm.max_helm_processes.iter())
+            .fold(program, |it, count| it.max_processes(count.get()));
         self.manager
             .kubeconfig()
             .into_iter()

@@ -6,6 +6,7 @@ mod values;
 use std::{
     path::{Path, PathBuf},
     process::Stdio,
+    thread::available_parallelism,
     time::Duration,
 };
 
@@ -37,7 +38,7 @@ impl Program {
             path: path.into(),
             kubeconfig: None,
             timeout: Duration::from_secs(300),
-            turns: Semaphore::new(4),
+            turns: Semaphore::new(available_parallelism().map_or(1, |it| it.get().min(4))),
         }
     }
 
@@ -53,7 +54,8 @@ impl Program {
         self
     }
 
-    /// How many processes may run at once. The default is four.
+    /// How many processes may run at once. The default is one for each CPU, up to four: more
+    /// would only add memory.
     pub fn max_processes(mut self, count: usize) -> Self {
         self.turns = Semaphore::new(count.clamp(1, Semaphore::MAX_PERMITS));
         self

@@ -177,6 +177,14 @@ fn drop_filled_nulls(form: &mut Value, live: &Value) {
     }
 }
 
+pub(crate) fn has_empty_map(form: &Value) -> bool {
+    match form {
+        Value::Object(fields) => fields.is_empty() || fields.values().any(has_empty_map),
+        Value::Array(items) => items.iter().any(has_empty_map),
+        _ => false,
+    }
+}
+
 /// Whether `form` has an empty map where `live` has a filled one. An apply that removes the last
 /// entry of a map stores null, and not the empty map.
 pub(crate) fn empties_a_map(form: &Value, live: &Value, kind: &Gvk) -> bool {

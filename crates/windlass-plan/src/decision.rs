@@ -45,6 +45,8 @@ pub enum Question<'a, O> {
     Find(ObjectId),
     /// Is the owner on the server still the one that the set was made from? If not, the run ends.
     ConfirmOwner,
+    /// Are the other objects that the set was made from still so on the server? If not, the run ends.
+    ConfirmInputs,
     /// What would applying the draft change in this object?
     Drift(Draft<'a, O>, O),
     /// Would the server create the draft, if its name were free?

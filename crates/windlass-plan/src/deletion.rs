@@ -70,7 +70,7 @@ pub(crate) fn allow<'a, O: Live>(
     set_is_whole(situation, purpose)?;
     nothing_keeps_it(situation, target, purpose)?;
     let propagation = takes_nothing_with_it(target, purpose)?;
-    owner_is_current(situation, target, purpose)?;
+    wish_is_current(situation, target, purpose)?;
     Ok(propagation)
 }
 
@@ -212,7 +212,7 @@ pub(crate) fn has_contents(kind: &Gvk, child: Option<&Child>, live: Option<&impl
     }
 }
 
-fn owner_is_current<'a, O: Live>(
+fn wish_is_current<'a, O: Live>(
     situation: &Situation<'a, '_, O>,
     target: &Target<'_, O>,
     purpose: Purpose<'_>,
@@ -220,9 +220,16 @@ fn owner_is_current<'a, O: Live>(
     // A new object has nothing to lose, and an old reference is no new risk.
     let risks_nothing = matches!(purpose, Purpose::Collect)
         && (target.facts.live.is_none() || has_reference(situation, target));
-    match risks_nothing || situation.observed.is_owner_confirmed || situation.desired.is_dry {
-        true => Ok(()),
-        false => Err(Unknown(Question::ConfirmOwner)),
+    let (desired, observed) = (situation.desired, situation.observed);
+    let rests_on_inputs = desired.has_inputs && !matches!(purpose, Purpose::Collect);
+    if risks_nothing || desired.is_dry {
+        Ok(())
+    } else if rests_on_inputs && !observed.are_inputs_confirmed {
+        Err(Unknown(Question::ConfirmInputs))
+    } else if !observed.is_owner_confirmed {
+        Err(Unknown(Question::ConfirmOwner))
+    } else {
+        Ok(())
     }
 }
 

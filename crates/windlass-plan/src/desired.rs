@@ -96,6 +96,8 @@ pub struct Desired {
     pub has_cleanup: bool,
     /// The set was made from a view that had not listed, so none of it can be trusted.
     pub is_guess: bool,
+    /// The set was made from cached objects besides the owner.
+    pub has_inputs: bool,
     /// Nothing will be written, so marks and records need no care.
     pub is_dry: bool,
     /// The driver reads children from the server, and watches none.

@@ -5,7 +5,7 @@ use windlass_ownership::{Claimant, Tie, marks};
 
 use crate::{
     Child, Live,
-    blanks::{drop_nulls, empties_a_map, has_null_field},
+    blanks::{drop_nulls, empties_a_map, has_empty_map, has_null_field},
 };
 
 /// A child as it is to be sent. The form is put together only on demand.
@@ -76,7 +76,8 @@ impl<O: Live> Draft<'_, O> {
         self.base.as_ref().is_some_and(|base| {
             let empties = |live| empties_a_map(form, &live, self.child.id.gvk());
             base.meta().labels().get(marks::PATCHED_LABEL).is_some()
-                || (!self.child.was_applied_to(base.meta(), &stamp.claimant)
+                || (has_empty_map(form)
+                    && !self.child.was_applied_to(base.meta(), &stamp.claimant)
                     && base.body().is_ok_and(empties))
         })
     }

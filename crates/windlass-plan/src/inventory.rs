@@ -60,7 +60,9 @@ impl Inventory {
             };
             match (&mut found, Self::parse(text, owner).map_err(error)?) {
                 // A replica of format 1 has had a turn since the migration.
-                (Some(found), Some(former)) => found.places.0.extend(former.places.0),
+                (Some(found), Some(former)) => {
+                    found.places = found.places().chain(former.places()).collect();
+                }
                 (Some(_), None) => {}
                 (None, read) => found = read,
             }
@@ -115,7 +117,7 @@ impl Inventory {
 
     /// The annotation's value. One with nothing to say is not stored.
     pub(crate) fn to_text(&self) -> Option<String> {
-        let is_empty = self.places.0.is_empty() && !self.orphaned;
+        let is_empty = self.places.as_slice().is_empty() && !self.orphaned;
         serde_json::to_string(self).ok().filter(|_| !is_empty)
     }
 }

@@ -1,6 +1,6 @@
 use std::{
     collections::{BTreeMap, BTreeSet},
-    sync::OnceLock,
+    sync::{Arc, OnceLock},
     time::Duration,
 };
 
@@ -129,11 +129,12 @@ impl<O: Live> Facts<O> {
 #[derive(Debug)]
 pub struct Observed<O> {
     pub(crate) owner: Meta,
-    pub(crate) claimant: Claimant,
+    pub(crate) claimant: Arc<Claimant>,
     /// As the owner has it, or had it before it lost the annotation.
     pub(crate) inventory: Inventory,
     pub(crate) is_inventory_stored: bool,
     pub(crate) is_owner_confirmed: bool,
+    pub(crate) are_inputs_confirmed: bool,
     pub(crate) objects: BTreeMap<Identity, Facts<O>>,
     pub(crate) listed: BTreeSet<Place>,
     pub(crate) rechecked: BTreeSet<Place>,
@@ -154,10 +155,11 @@ impl<O: Live> Observed<O> {
     ) -> Result<Self, InventoryError> {
         let mut observed = Self {
             owner: meta.clone(),
-            claimant: Claimant::new(owner, signature.clone()),
+            claimant: Arc::new(Claimant::new(owner, signature.clone())),
             inventory: remembered.unwrap_or_default(),
             is_inventory_stored: false,
             is_owner_confirmed: false,
+            are_inputs_confirmed: false,
             objects: BTreeMap::new(),
             listed: BTreeSet::new(),
             rechecked: BTreeSet::new(),
@@ -175,7 +177,8 @@ impl<O: Live> Observed<O> {
         let inventory = stored.unwrap_or_else(|| std::mem::take(&mut self.inventory));
         self.inventory = inventory.borne_by(&self.owner);
         let (uids, was_in_format_1) = (self.inventory.predecessors(), self.inventory.from_format_1);
-        self.claimant = self.claimant.clone().restored_from(uids, was_in_format_1);
+        let claimant = Claimant::clone(&self.claimant);
+        self.claimant = Arc::new(claimant.restored_from(uids, was_in_format_1));
         Ok(())
     }
 
@@ -200,6 +203,11 @@ impl<O: Live> Observed<O> {
     pub fn recorded(&mut self, owner: &Meta) -> Result<(), InventoryError> {
         self.inventory = Inventory::default();
         self.confirm_owner(owner)
+    }
+
+    /// The server has the other objects that the set was made from as they were read.
+    pub fn confirm_inputs(&mut self) {
+        self.are_inputs_confirmed = true;
     }
 
     /// Time has passed, so the next deletion needs a new confirmation.

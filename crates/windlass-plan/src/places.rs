@@ -61,16 +61,21 @@ impl Place {
     }
 }
 
+// Sorted. Most owners have one or two, for which a tree would take ten times the memory.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(try_from = "Vec<Entry>", into = "Vec<Entry>")]
-pub(crate) struct Places(pub(crate) BTreeSet<Place>);
+pub(crate) struct Places(Vec<Place>);
 
 impl Places {
     /// These places in their shortest form.
     pub(crate) fn of(places: impl IntoIterator<Item = Place>, reach: &BTreeSet<String>) -> Self {
-        let places: BTreeSet<_> = places.into_iter().collect();
+        let places = Self::from_iter(places);
+        let is_everywhere = |it: &Place| it.area == Area::Everywhere;
+        if places.0.len() <= MOST_NAMESPACES && !places.0.iter().any(is_everywhere) {
+            return places;
+        }
         let mut counts = BTreeMap::<_, usize>::new();
-        for widest in places.iter().filter_map(|it| it.widest(reach)) {
+        for widest in places.0.iter().filter_map(|it| it.widest(reach)) {
             *counts.entry(widest).or_default() += 1;
         }
         counts.retain(|widest, count| *count > MOST_NAMESPACES || places.contains(widest));
@@ -80,15 +85,32 @@ impl Places {
                 .filter(|it| counts.contains_key(it))
                 .unwrap_or(place)
         };
-        Self(places.into_iter().map(shortest).collect())
+        places.0.into_iter().map(shortest).collect()
     }
 
     pub(crate) fn covers(&self, place: &Place, reach: &BTreeSet<String>) -> bool {
-        self.0.contains(place) || place.widest(reach).is_some_and(|it| self.0.contains(&it))
+        self.contains(place) || place.widest(reach).is_some_and(|it| self.contains(&it))
+    }
+
+    fn contains(&self, place: &Place) -> bool {
+        self.0.binary_search(place).is_ok()
+    }
+
+    pub(crate) fn as_slice(&self) -> &[Place] {
+        &self.0
     }
 
     pub(crate) fn iter(&self) -> impl Iterator<Item = Place> {
         self.0.iter().cloned()
+    }
+}
+
+impl FromIterator<Place> for Places {
+    fn from_iter<I: IntoIterator<Item = Place>>(places: I) -> Self {
+        let mut places = Vec::from_iter(places);
+        places.sort_unstable();
+        places.dedup();
+        Self(places)
     }
 }
 
@@ -105,7 +127,7 @@ impl TryFrom<Vec<Entry>> for Places {
     type Error = ApiVersionError;
 
     fn try_from(entries: Vec<Entry>) -> Result<Self, ApiVersionError> {
-        let mut places = BTreeSet::new();
+        let mut places = Vec::new();
         for entry in entries {
             let kind = Gvk::from_api_version(&entry.api_version, &entry.kind)?;
             let cluster = entry.namespaces.is_empty().then_some(Area::Cluster);
@@ -122,7 +144,7 @@ impl TryFrom<Vec<Entry>> for Places {
                 area,
             }));
         }
-        Ok(Self(places))
+        Ok(Self::from_iter(places))
     }
 }
 

@@ -26,7 +26,7 @@ pub(crate) fn update<'a, O: Live>(
         return;
     }
     let mut inventory = observed.inventory.clone();
-    if inventory.places.0.is_empty() {
+    if inventory.places.as_slice().is_empty() {
         inventory.unwatched = desired.is_unwatched;
     }
     inventory.places = situation.places.clone();
@@ -117,7 +117,7 @@ fn is_at_other_version<O: Live>(situation: &Situation<'_, '_, O>, place: &Place)
     let is_same_but_version =
         |it: &Place| it.kind.group_kind() == place.kind.group_kind() && it.kind != place.kind;
     !situation.observed.unlisted.contains_key(place)
-        && situation.places.0.iter().any(is_same_but_version)
+        && situation.places.as_slice().iter().any(is_same_but_version)
 }
 
 /// The owner's objects that are not among the desired children and are not going.
@@ -179,7 +179,7 @@ fn needs_finalizer<O: Live>(
         is_running || (!child.is_kept && !child.is_spared && needs_it(&child.id, Some(child), live))
     };
     desired.has_cleanup
-        || (situation.hold.is_some() && !inventory.places.0.is_empty())
+        || (situation.hold.is_some() && !inventory.places.as_slice().is_empty())
         || (counts_doubtful && !situation.observed.unlisted.is_empty())
         || desired.children.iter().any(child_needs_it)
         || remaining(situation, counts_doubtful).any(|it| needs_it(&it.id(), None, Some(it)))

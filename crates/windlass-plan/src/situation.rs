@@ -45,7 +45,7 @@ impl<'a, 'o, O: Live> Situation<'a, 'o, O> {
         let mut situation = Self {
             desired,
             observed,
-            claimant: Arc::new(observed.claimant.clone()),
+            claimant: Arc::clone(&observed.claimant),
             hold: desired.hold,
             places: Places::default(),
             carriers: BTreeMap::new(),
@@ -91,7 +91,7 @@ impl<'a, 'o, O: Live> Situation<'a, 'o, O> {
         let has_lost = !self.observed.is_inventory_stored;
         let copy_of = |live: &O| {
             let places = inventory_copy(live.meta())?;
-            (self.provenance(live) == Provenance::Ours).then_some(places.0)
+            (self.provenance(live) == Provenance::Ours).then(|| places.as_slice().to_vec())
         };
         self.objects()
             .take_while(move |_| has_lost)
@@ -175,7 +175,7 @@ impl<'a, 'o, O: Live> Situation<'a, 'o, O> {
     pub(crate) fn has_copy(&self, live: &Meta, wanted: &str) -> bool {
         let covers_all = |copy: Places| {
             self.places
-                .0
+                .as_slice()
                 .iter()
                 .all(|it| copy.covers(it, &self.desired.reach))
         };

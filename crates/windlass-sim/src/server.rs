@@ -114,6 +114,9 @@ impl Server {
     }
 
     pub(crate) fn handle_from(&mut self, request: &Request<Bytes>, origin: Origin) -> Reply {
+        if let Some(document) = self.aggregated_discovery(request) {
+            return Reply::Whole(encoded(200, discovery::AGGREGATED, document));
+        }
         match self.dispatch(request, origin) {
             Ok(Outcome::Watch(watch)) => Reply::Watch(watch),
             Ok(Outcome::Answer(answer)) => {
@@ -229,12 +232,12 @@ impl Answer {
 }
 
 pub(crate) fn respond(code: u16, body: &Value) -> Response<Bytes> {
-    let mut response = Response::new(serde_json::to_vec(body).unwrap_or_default().into());
+    encoded(code, JSON, serde_json::to_vec(body).unwrap_or_default())
+}
+
+fn encoded(code: u16, media: &'static str, body: impl Into<Bytes>) -> Response<Bytes> {
+    let mut response = Response::new(body.into());
     *response.status_mut() = StatusCode::from_u16(code).unwrap_or(StatusCode::BAD_GATEWAY);
-    let media = match json::text(&body["kind"]) {
-        "APIGroupDiscoveryList" => discovery::AGGREGATED,
-        _ => JSON,
-    };
     (response.headers_mut()).insert(CONTENT_TYPE, HeaderValue::from_static(media));
     response
 }

@@ -4,12 +4,17 @@ use kube::{Client, Config};
 use windlass_cache::{Cache, CacheBuilder};
 use windlass_object::{Clock, Random, Selector};
 
+#[cfg(feature = "flags")]
+use crate::Flags;
+#[cfg(feature = "logs")]
+use crate::Logs;
 #[cfg(feature = "metrics")]
 use crate::Metrics;
+#[cfg(feature = "probes")]
+use crate::{Address, port::Port};
 use crate::{
-    Address, Election, Flags, Logs, Manager, ManagerError,
+    Election, Manager, ManagerError,
     client::{self, Cluster},
-    port::Port,
 };
 
 /// The settings of a [`Manager`]. By default it opens no port, installs no logger and holds no
@@ -20,6 +25,7 @@ pub struct ManagerBuilder {
     version: Option<String>,
     host_name: Option<String>,
     settings: Settings,
+    #[cfg(feature = "flags")]
     flags: Option<Flags>,
     tune_cache: Box<dyn FnOnce(CacheBuilder) -> CacheBuilder + Send>,
 }
@@ -29,11 +35,14 @@ pub(crate) struct Settings {
     pub(crate) namespaces: Vec<String>,
     pub(crate) namespace_selector: Selector,
     pub(crate) election: Option<Election>,
+    #[cfg(feature = "probes")]
     pub(crate) probes: Option<Address>,
     #[cfg(feature = "metrics")]
     pub(crate) metrics: Option<Address>,
+    #[cfg(feature = "probes")]
     pub(crate) debug_route: bool,
     pub(crate) shutdown_timeout: Duration,
+    #[cfg(feature = "logs")]
     pub(crate) logs: Option<Logs>,
 }
 
@@ -44,6 +53,7 @@ impl ManagerBuilder {
             version: None,
             host_name: None,
             settings: Settings::default(),
+            #[cfg(feature = "flags")]
             flags: None,
             tune_cache: Box::new(|cache| cache),
         }
@@ -52,6 +62,7 @@ impl ManagerBuilder {
     /// Takes the standard flags. Those that were given beat the other settings, in any order.
     ///
     /// This also turns on what production needs: logs, probes on `:8081` and metrics on `:8080`.
+    #[cfg(feature = "flags")]
     pub fn flags(mut self, flags: Flags) -> Self {
         self.flags = Some(flags);
         self
@@ -132,6 +143,7 @@ impl ManagerBuilder {
     }
 
     /// Serves `/healthz` and `/readyz`.
+    #[cfg(feature = "probes")]
     pub fn probes(mut self, address: Address) -> Self {
         self.settings.probes = Some(address);
         self
@@ -146,6 +158,7 @@ impl ManagerBuilder {
 
     /// Serves `/debug/CONTROLLER/NAMESPACE/NAME` beside the probes: why that object last ran, its
     /// last error, and when it runs next. Anyone who reaches the port can read it.
+    #[cfg(feature = "probes")]
     pub fn debug_route(mut self) -> Self {
         self.settings.debug_route = true;
         self
@@ -159,6 +172,7 @@ impl ManagerBuilder {
     }
 
     /// Installs a logger, unless the process has one already.
+    #[cfg(feature = "logs")]
     pub fn logs(mut self, logs: Logs) -> Self {
         self.settings.logs = Some(logs);
         self
@@ -170,18 +184,23 @@ impl ManagerBuilder {
     ///
     /// If there is no usable kubeconfig, a port is in use, or a setting cannot work.
     pub async fn build(self) -> Result<Manager, ManagerError> {
-        let Self {
-            name, mut settings, ..
-        } = self;
-        if let Some(flags) = self.flags {
-            flags.apply(&mut settings)?;
+        let Self { name, settings, .. } = self;
+        #[cfg(feature = "flags")]
+        let settings = {
+            let mut settings = settings;
+            self.flags.map(|it| it.apply(&mut settings)).transpose()?;
+            settings
+        };
+        #[cfg(feature = "logs")]
+        if let Some(logs) = settings.logs {
+            #[cfg(feature = "otlp")]
+            let logs = logs.program(&name);
+            logs.init()?;
         }
-        let logs = settings.logs;
-        #[cfg(feature = "otlp")]
-        let logs = logs.map(|logs| logs.program(&name));
-        logs.map(Logs::init).transpose()?;
 
+        #[cfg(feature = "probes")]
         let probes = Port::bind("probes", settings.probes).await?;
+        #[cfg(feature = "probes")]
         if settings.debug_route && probes.is_none() {
             return Err(ManagerError::DebugWithoutProbes);
         }
@@ -219,11 +238,13 @@ impl ManagerBuilder {
             cache,
             elector,
             shards,
+            #[cfg(feature = "probes")]
             probes,
             #[cfg(feature = "metrics")]
             metrics,
             #[cfg(feature = "metrics")]
             metrics_port,
+            #[cfg(feature = "probes")]
             debug_route: settings.debug_route,
             shutdown_timeout: settings.shutdown_timeout,
             readiness: Default::default(),
@@ -246,11 +267,14 @@ impl Default for Settings {
             namespaces: Vec::new(),
             namespace_selector: Selector::everything(),
             election: None,
+            #[cfg(feature = "probes")]
             probes: None,
             #[cfg(feature = "metrics")]
             metrics: None,
+            #[cfg(feature = "probes")]
             debug_route: false,
             shutdown_timeout: Duration::from_secs(30),
+            #[cfg(feature = "logs")]
             logs: None,
         }
     }

@@ -1,6 +1,7 @@
 //! What a program needs in a cluster: its manifests, and the role that its tests work out.
 
 mod check;
+#[cfg(feature = "flags")]
 mod command;
 mod manifests;
 mod needs;

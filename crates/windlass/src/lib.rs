@@ -39,11 +39,20 @@
 //!
 //! # Features
 //!
-//! `built-in` (the offline rules of Kubernetes' own kinds), `http2` (many watches on few
-//! connections), `metrics`, `schemars` and `webhook` are on by default. The application picks its
-//! Kubernetes version with a feature of `k8s-openapi`, and its TLS stack with features of `kube`.
+//! | Feature | Adds | Default |
+//! |---|---|---|
+//! | `built-in` | The offline rules of Kubernetes' own kinds | on |
+//! | `flags` | [`Flags`] and the `manifests` subcommand, with `logs` and `probes` | on |
+//! | `http2` | Many watches on few connections | on |
+//! | `logs` | [`Logs`] | on |
+//! | `metrics` | [`Metrics`], with `probes` | on |
+//! | `otlp` | [`Logs`] also sends spans to `OTEL_EXPORTER_OTLP_ENDPOINT` | off |
+//! | `probes` | `/healthz`, `/readyz` and `/debug` | on |
+//! | `schemars` | Schemas of the status types | on |
+//! | `webhook` | [`Webhooks`], with `flags` | on |
 //!
-//! `otlp` is off by default. With it, [`Logs`] also sends spans to `OTEL_EXPORTER_OTLP_ENDPOINT`.
+//! The application picks its Kubernetes version with a feature of `k8s-openapi`, and its TLS stack
+//! with features of `kube`.
 
 mod address;
 mod builder;
@@ -51,17 +60,21 @@ mod client;
 mod deploy;
 mod election;
 mod error;
+#[cfg(feature = "flags")]
 mod flags;
 mod install;
 mod lifecycle;
+#[cfg(feature = "logs")]
 mod logs;
 mod manager;
 #[cfg(feature = "metrics")]
 mod metrics;
+#[cfg(feature = "probes")]
 mod port;
 pub mod prelude;
 mod readiness;
 mod registrar;
+#[cfg(feature = "probes")]
 mod routes;
 mod rules;
 mod signals;
@@ -76,7 +89,9 @@ pub use builder::ManagerBuilder;
 pub use deploy::{DeployError, Manifests, RoleCheck};
 pub use election::Election;
 pub use error::{BoxError, ManagerError};
+#[cfg(feature = "flags")]
 pub use flags::Flags;
+#[cfg(feature = "logs")]
 pub use logs::{LogFormat, Logs};
 pub use manager::Manager;
 #[cfg(feature = "metrics")]
@@ -96,6 +111,7 @@ pub use windlass_cache as cache;
 pub use windlass_controller as controller;
 pub use windlass_handler as handler;
 pub use windlass_lease as lease;
+#[cfg(feature = "probes")]
 pub use windlass_listener as listener;
 pub use windlass_manifest as manifest;
 pub use windlass_object as object;

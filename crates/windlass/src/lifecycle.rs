@@ -27,6 +27,7 @@ pub(crate) enum Stage {
     /// Webhooks and other tasks.
     Services,
     /// Probes and metrics. They are dropped, with nothing to finish.
+    #[cfg(feature = "probes")]
     Endpoints,
 }
 

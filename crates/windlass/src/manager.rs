@@ -1,4 +1,6 @@
-use std::{fmt, net::SocketAddr, sync::Arc, time::Duration};
+#[cfg(feature = "probes")]
+use std::net::SocketAddr;
+use std::{fmt, sync::Arc, time::Duration};
 
 use kube::{Client, Resource};
 use parking_lot::Mutex;
@@ -12,10 +14,11 @@ use crate::Metrics;
 use crate::{
     BoxError, ManagerBuilder, ManagerError, NotReady, Registrar,
     lifecycle::{Part, Running, Stage},
-    port::Port,
     readiness::Readiness,
-    routes, signals, task,
+    signals, task,
 };
+#[cfg(feature = "probes")]
+use crate::{port::Port, routes};
 
 const SYNC_POLL: Duration = Duration::from_millis(50);
 
@@ -26,11 +29,13 @@ pub struct Manager {
     pub(crate) cache: Cache,
     pub(crate) elector: Option<Elector>,
     pub(crate) shards: Option<Shards>,
+    #[cfg(feature = "probes")]
     pub(crate) probes: Option<Port>,
     #[cfg(feature = "metrics")]
     pub(crate) metrics: Metrics,
     #[cfg(feature = "metrics")]
     pub(crate) metrics_port: Option<Port>,
+    #[cfg(feature = "probes")]
     pub(crate) debug_route: bool,
     pub(crate) shutdown_timeout: Duration,
     pub(crate) readiness: Arc<Readiness>,
@@ -66,6 +71,7 @@ impl Manager {
     }
 
     /// Where the probes are served.
+    #[cfg(feature = "probes")]
     pub fn probe_address(&self) -> Option<SocketAddr> {
         self.probes.as_ref().map(|port| port.address)
     }
@@ -209,6 +215,7 @@ impl Manager {
                 elect(elector, controllers, stop)
             }));
         }
+        #[cfg(feature = "probes")]
         if let Some(port) = self.probes {
             let mut routes = routes::probes(self.readiness, Arc::clone(&controllers));
             if self.debug_route {

@@ -3,6 +3,7 @@
 pub use std::sync::Arc;
 
 pub use async_trait::async_trait;
+#[cfg(feature = "flags")]
 pub use clap::Parser as _;
 pub use tokio_util::sync::CancellationToken;
 pub use windlass_actuation::{
@@ -14,4 +15,6 @@ pub use windlass_handler::{Handler, Predicate};
 pub use windlass_object::{Key, Selector};
 pub use windlass_strategy::FieldError;
 
-pub use crate::{Election, Flags, Manager, Manifests, ResourceRules};
+#[cfg(feature = "flags")]
+pub use crate::Flags;
+pub use crate::{Election, Manager, Manifests, ResourceRules};

@@ -1,9 +1,9 @@
-use std::sync::{
-    Arc, Weak,
-    atomic::{AtomicBool, Ordering},
-};
+#[cfg(feature = "probes")]
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
+#[cfg(feature = "probes")]
 use windlass_controller::Handle;
 
 /// Keeps `/readyz` failing until it is dropped. See [`Manager::not_ready`](crate::Manager::not_ready).
@@ -18,6 +18,7 @@ pub struct NotReady {
 pub(crate) struct Readiness {
     reasons: Mutex<Vec<Weak<str>>>,
     /// A list may need this replica's conversion webhook, which gets no request until it is ready.
+    #[cfg(feature = "probes")]
     pub(crate) serves_conversions: AtomicBool,
 }
 
@@ -31,6 +32,7 @@ impl Readiness {
     }
 
     /// One line for each thing that is waited for.
+    #[cfg(feature = "probes")]
     pub(crate) fn obstacles(&self, controllers: &[Handle]) -> Vec<String> {
         let reasons = self.reasons.lock();
         let held = reasons.iter().filter_map(Weak::upgrade);

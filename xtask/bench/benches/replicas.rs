@@ -27,12 +27,11 @@ const TAKEOVERS: u32 = 5;
 #[tokio::main]
 async fn main() {
     println!("{OBJECTS} objects, {SHARDS} shards, {WORK}");
-    let (one, three) = (throughput(1).await, throughput(3).await);
-    println!("1 replica: {one:.1} objects/s");
-    println!(
-        "3 replicas: {three:.1} objects/s, {:.2} times as many",
-        three / one
-    );
+    let rates = futures::future::join_all([1, 2, 3].map(throughput)).await;
+    for (count, rate) in (1..).zip(&rates) {
+        let ratio = rate / rates[0];
+        println!("{count} replicas: {rate:.1} objects/s, {ratio:.2} times as many as one");
+    }
     for (name, signal) in [("SIGTERM", Signal::TERM), ("SIGKILL", Signal::KILL)] {
         let each = (0..TAKEOVERS).map(|round| takeover(signal, round));
         let mut seconds = futures::future::join_all(each).await;

@@ -29,7 +29,7 @@ pub struct Job {
     pub library: String,
     /// What to do
     pub work: Work,
-    /// How many keys, objects or workers
+    /// How many keys, objects, workers or shards
     pub count: usize,
     /// The cluster. None is ever inferred
     #[arg(long, env = "KUBECONFIG")]
@@ -56,6 +56,8 @@ pub enum Work {
     CacheMix,
     /// Keep three ConfigMaps and a status for each Widget
     Controller,
+    /// Keep one ConfigMap for each Widget of this replica's shards, and report twice a second
+    Replica,
 }
 
 impl Job {

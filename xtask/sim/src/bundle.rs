@@ -1,9 +1,10 @@
 //! A controller whose children its resource lists, and a scenario that tempts it to delete
-//! what it must not: a copy, a kept object and its namespace, and what a stale or partial set omits.
+//! what it must not: a copy, a kept object and its namespace, and what a stale or unfinished set omits.
 
 use kube::{CustomResource, CustomResourceExt};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
+use windlass::object::{Gvk, ObjectId};
 use windlass::prelude::*;
 use windlass_sim::{Check, Cluster, Host, State};
 
@@ -13,10 +14,9 @@ use crate::examples::{copy, is_kept, keep, resource};
 #[kube(group = "example.com", version = "v1", kind = "Bundle")]
 #[kube(namespaced, status = "StandardStatus")]
 struct BundleSpec {
-    /// Each is `space`, which is a Namespace, or the name of a ConfigMap.
+    /// The names of ConfigMaps, but for three words. `space` is a Namespace, `job` is a stage that
+    /// never ends, and `more` says that the set is partial.
     children: Vec<String>,
-    /// Whether there may be more.
-    partial: bool,
 }
 
 struct Bundles;
@@ -26,19 +26,25 @@ impl Reconciler for Bundles {
     type Object = Bundle;
 
     async fn reconcile(&self, bundle: Arc<Bundle>, cx: &Context) -> Result<Outcome, Error> {
-        let objects = bundle.spec.children.iter().map(|name| {
-            let kind = if name == "space" {
-                "Namespace"
-            } else {
-                "ConfigMap"
+        let object = |api_version: &str, kind: &str, name: &str| json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": name}});
+        // It is never ours, so it must stay.
+        let copy = Key::new(cx.key().namespace(), "copy");
+        let mut set = (cx.children()).retire(ObjectId::new(Gvk::new("", "v1", "ConfigMap"), copy));
+        for name in &bundle.spec.children {
+            set = match name.as_str() {
+                "more" => set.partial(),
+                "space" => set.with(object("v1", "Namespace", name)),
+                "job" => {
+                    let containers = json!([{"name": "a", "image": "a:1"}]);
+                    let pod = json!({"restartPolicy": "Never", "containers": containers});
+                    let mut job = object("batch/v1", "Job", name);
+                    job["spec"] = json!({"template": {"spec": pod}});
+                    set.then(job)
+                }
+                _ => set.with(object("v1", "ConfigMap", name)),
             };
-            json!({"apiVersion": "v1", "kind": kind, "metadata": {"name": name}})
-        });
-        let children = cx.children().with_all(objects);
-        match bundle.spec.partial {
-            true => children.partial().apply().await?,
-            false => children.apply().await?,
-        };
+        }
+        set.apply().await?;
         Ok(Outcome::done())
     }
 }
@@ -50,16 +56,9 @@ async fn run(host: Host) -> anyhow::Result<()> {
     Ok(manager.run_until(host.shutdown().cancelled_owned()).await?)
 }
 
-fn ask(
-    children: &str,
-    partial: bool,
-) -> impl Fn(&Cluster) -> Result<Value, windlass_sim::Error> + use<> {
+fn ask(children: &str) -> impl Fn(&Cluster) -> Result<Value, windlass_sim::Error> + use<> {
     let children: Vec<_> = children.split(' ').collect();
-    let bundle = resource(
-        "Bundle",
-        "a",
-        json!({"children": children, "partial": partial}),
-    );
+    let bundle = resource("Bundle", "a", json!({"children": children}));
     move |cluster| cluster.apply(&bundle)
 }
 
@@ -78,13 +77,16 @@ pub(crate) fn scenario() -> anyhow::Result<Check> {
     let lodger = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata});
     Ok(Check::of(run)
         .keeps(is_kept)
-        .step("create", ask("a b c space", false))
+        .step("create", ask("a b c space"))
         .until(has("a b c"))
-        .step("drop b", ask("a c space", false))
+        .step("drop b", ask("a c space"))
         .until(has("a c"))
-        .step("want b again", ask("a b c space", false))
+        .step("want b again", ask("a b c space"))
         .until(has("a b c"))
-        .step("name only some", ask("a", true))
+        .step("name only some", ask("a more"))
+        .once_settled()
+        .until(has("a b c"))
+        .step("drop b behind a Job", ask("a c space job"))
         .once_settled()
         .until(has("a b c"))
         .step("copy a, keep c, and lodge in the namespace", move |it| {
@@ -93,7 +95,7 @@ pub(crate) fn scenario() -> anyhow::Result<Check> {
             it.apply(&lodger)
         })
         .once_settled()
-        .step("drop all but a", ask("a", false))
+        .step("drop all but a", ask("a"))
         .once_settled()
         .until(has("a c copy lodger"))
         .step("delete", |it| it.delete("Bundle", "a"))

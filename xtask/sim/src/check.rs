@@ -4,20 +4,27 @@ use std::num::NonZero;
 use std::ops::Range;
 use std::time::Instant;
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Result, ensure};
+use parking_lot::Mutex;
 use windlass::{Election, Manager};
 use windlass_sim::{Check, Host, Report};
 
-use crate::{bundle, examples, operator};
+use crate::{bundle, examples, operator, shards};
 
 type Scenario = fn() -> Result<Check>;
 
-const SCENARIOS: [(&str, Scenario); 9] = [
+/// Each batch begins with an undisturbed run, and ends at its first failure.
+const BATCH: u64 = 100;
+/// A scenario is given up after this many.
+const MOST_FAILURES: usize = 5;
+
+const SCENARIOS: [(&str, Scenario); 10] = [
     ("cronjob", examples::cronjob::scenario),
     ("database", examples::database::scenario),
     ("reflector", examples::reflector::scenario),
     ("operator", operator::scenario),
     ("bundle", bundle::scenario),
+    ("shards", shards::scenario),
     ("smallest", examples::smallest::scenario),
     ("notes", examples::notes::scenario),
     ("workers", examples::workers::scenario),
@@ -49,41 +56,53 @@ pub(crate) fn run(flags: &Flags) -> Result<()> {
     let mut failed = Vec::new();
     for (name, scenario) in chosen {
         let began = Instant::now();
-        match run_on_every_core(*scenario, &seeds) {
-            Ok(reports) => {
-                let runs: u64 = reports.iter().map(|it| it.runs).sum();
-                let faults: usize = reports.iter().flat_map(|it| it.faults.values()).sum();
-                let seconds = began.elapsed().as_secs_f64();
-                println!("{name}: {runs} seeds passed, with {faults} faults, in {seconds:.1} s");
-            }
-            Err(error) => {
-                println!("{name}: {error}\n");
-                failed.push(*name);
-            }
+        let (reports, failures) = run_on_every_core(*scenario, &seeds)?;
+        for failure in &failures {
+            println!("{name}: {failure}\n");
         }
+        if !failures.is_empty() {
+            failed.push(*name);
+            continue;
+        }
+        let runs: u64 = reports.iter().map(|it| it.runs).sum();
+        let faults: usize = reports.iter().flat_map(|it| it.faults.values()).sum();
+        let seconds = began.elapsed().as_secs_f64();
+        println!("{name}: {runs} seeds passed, with {faults} faults, in {seconds:.1} s");
     }
     ensure!(failed.is_empty(), "failed: {}", failed.join(", "));
     Ok(())
 }
 
-fn run_on_every_core(scenario: Scenario, seeds: &Range<u64>) -> Result<Vec<Report>> {
-    // That variable would have every thread run the same seeds.
-    let threads = match std::env::var_os("WINDLASS_SEEDS") {
-        Some(_) => 1,
-        None => std::thread::available_parallelism()?.get() as u64,
+fn run_on_every_core(
+    scenario: Scenario,
+    seeds: &Range<u64>,
+) -> Result<(Vec<Report>, Vec<anyhow::Error>)> {
+    let (threads, count) = (
+        std::thread::available_parallelism()?,
+        seeds.end - seeds.start,
+    );
+    let size = match std::env::var_os("WINDLASS_SEEDS") {
+        // Every batch would run that variable's seeds.
+        Some(_) => count,
+        None => count.div_ceil(threads.get() as u64).min(BATCH),
     };
-    let share = (seeds.end - seeds.start).div_ceil(threads).max(1);
-    std::thread::scope(|scope| {
-        let starts = seeds.clone().step_by(usize::try_from(share)?);
-        let shares = starts.map(|start| start..seeds.end.min(start.saturating_add(share)));
-        let running: Vec<_> = shares
-            .map(|seeds| scope.spawn(move || Ok(scenario()?.run(seeds)?)))
-            .collect();
-        (running
-            .into_iter()
-            .map(|it| it.join().map_err(|_| anyhow!("the check panicked"))?))
-        .collect()
-    })
+    let starts = seeds.clone().step_by(usize::try_from(size.max(1))?);
+    let batches = Mutex::new(starts.map(|start| start..seeds.end.min(start.saturating_add(size))));
+    let (reports, failures) = (Mutex::new(Vec::new()), Mutex::new(Vec::new()));
+    let next = || {
+        let may_go_on = failures.lock().len() < MOST_FAILURES;
+        batches.lock().next().filter(|_| may_go_on)
+    };
+    let work = || {
+        while let Some(batch) = next() {
+            match scenario().and_then(|check| Ok(check.run(batch)?)) {
+                Ok(report) => reports.lock().push(report),
+                Err(failure) => failures.lock().push(failure),
+            }
+        }
+    };
+    std::thread::scope(|scope| (0..threads.get()).for_each(|_| drop(scope.spawn(work))));
+    Ok((reports.into_inner(), failures.into_inner()))
 }
 
 /// A manager that takes everything from `host`. With shards, it holds an election.

@@ -8,8 +8,13 @@ mod examples;
 mod operator;
 mod protobuf;
 mod serve;
+mod shards;
 
 use clap::Parser;
+
+/// A quarter of a check's time went to the system's allocator.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask sim")]

@@ -1,32 +1,38 @@
 use std::time::Duration;
 
+use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
 use windlass_object::Random;
 
 const FIRST: Duration = Duration::from_millis(100);
 
-/// Doubling waits, each cut by up to half at random so that replicas do not retry in step.
+/// Doubling waits that can start over, with jitter so that replicas do not retry in step.
 pub(super) struct Backoff {
-    next: Duration,
+    waits: Option<ExponentialBackoff>,
     cap: Duration,
     random: Random,
 }
 
 impl Backoff {
     pub(super) fn up_to(cap: Duration, random: Random) -> Self {
-        Self {
-            next: FIRST,
-            cap,
-            random,
-        }
+        let waits = None;
+        Self { waits, cap, random }
     }
 
     pub(super) fn reset(&mut self) {
-        self.next = FIRST;
+        self.waits = None;
     }
 
     pub(super) fn next(&mut self) -> Duration {
-        let wait = self.next;
-        self.next = (wait * 2).min(self.cap);
-        wait.mul_f64(0.5 + self.random.f64() / 2.0)
+        // The jitter adds up to as much again.
+        let start = || {
+            (ExponentialBuilder::new().without_max_times())
+                .with_min_delay(FIRST / 2)
+                .with_max_delay(self.cap / 2)
+                .with_jitter()
+                .with_jitter_seed(self.random.u64())
+                .build()
+        };
+        let waits = self.waits.get_or_insert_with(start);
+        waits.next().unwrap_or(self.cap)
     }
 }

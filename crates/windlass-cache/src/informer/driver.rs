@@ -14,8 +14,9 @@ use crate::{
     Detail, Error, Object,
     cache::Upstream,
     error::Cause,
-    list::List,
+    list::{List, Listed},
     object::{Packer, Raw, ordinal},
+    share::Membership,
 };
 
 /// A watch is cheap for the server, and changes go unseen until it is back.
@@ -161,17 +162,33 @@ impl Driver<'_> {
         let mut previous: Option<Object> = None;
         let keep = |raw: &Raw<'_>| {
             let (meta, json) = packer.split(raw)?;
+            if !list.filter.keeps(&meta) {
+                return Ok(None);
+            }
             let held = self.feed.state.read().store.get(meta.key()).cloned();
             let object = match held {
                 Some(held) if reuse && held.is_version_of(&meta) => held,
                 held => packer.pack(meta, &json, held.as_ref().or(previous.as_ref())),
             };
-            Ok(previous.insert(object).clone())
+            Ok(Some(previous.insert(object).clone()))
         };
         let began = self.upstream.now();
-        let listed = list.run(keep).await?;
+        let mut listed = match list
+            .filter
+            .membership
+            .as_ref()
+            .is_some_and(Membership::is_empty)
+        {
+            true => Listed {
+                items: Vec::new(),
+                version: list.version().await?,
+            },
+            false => list.run(keep).await?,
+        };
         self.feed.heard();
         let taken = self.feed.update(|state| {
+            // Asked again under the lock, since a shard may have been let go meanwhile.
+            listed.items.retain(|it| list.filter.keeps(it.meta()));
             let taken = state.listed(listed.items, &listed.version, packer.detail());
             if taken {
                 state.current_as_of = began;
@@ -237,8 +254,9 @@ impl Driver<'_> {
                 Line::Put(raw) => {
                     let (meta, json) = packer.split(&raw)?;
                     let relative = self.feed.state.read().store.nearest(meta.key()).cloned();
-                    let object = packer.pack(meta, &json, relative.as_ref());
-                    (object.meta().clone(), Some(Some(object)))
+                    let object = (list.filter.keeps(&meta))
+                        .then(|| packer.pack(meta.clone(), &json, relative.as_ref()));
+                    (meta, Some(object))
                 }
                 Line::Gone(raw) => (raw.meta()?, Some(None)),
                 Line::Bookmark(raw) => (raw.meta()?, None),
@@ -248,7 +266,9 @@ impl Driver<'_> {
             self.feed.update(|state| {
                 state.version = ordinal(version);
                 if let Some(object) = change {
-                    state.watched(meta.key(), object);
+                    let object = object.filter(|it| list.filter.keeps(it.meta()));
+                    let key = object.as_ref().map_or(meta.key(), Object::key).clone();
+                    state.watched(&key, object);
                 }
             });
         }

@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Weak};
 
-use windlass_object::{Event, Key, Origin};
+use windlass_object::{Event, Key, Meta, Origin};
 
 use super::store::{Store, events_between};
 use crate::{Detail, Error, Notice, Object, object::ordinal, subscription::Inbox};
@@ -135,6 +135,16 @@ impl State {
         for event in self.store.set(key, object, Origin::Watch) {
             self.broadcast(&[Notice::Event(event)]);
         }
+    }
+
+    /// Drops the objects that `keeps` does not pick.
+    pub(crate) fn retain(&mut self, keeps: impl Fn(&Meta) -> bool) {
+        let dropped = self.store.all().filter(|it| !keeps(it.meta()));
+        let mut notices = Vec::new();
+        for key in Vec::from_iter(dropped.map(|it| it.key().clone())) {
+            notices.extend((self.store.set(&key, None, Origin::Relist)).map(Notice::Event));
+        }
+        self.broadcast(&notices);
     }
 
     pub(crate) fn resync(&mut self) {

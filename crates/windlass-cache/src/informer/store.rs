@@ -20,6 +20,7 @@ pub(crate) struct Store {
     objects: BTreeMap<Key, Object>,
     indexes: BTreeMap<IndexId, Entries>,
     body_bytes: usize,
+    changes: u64,
 }
 
 struct Entries {
@@ -50,6 +51,11 @@ impl Store {
 
     pub(crate) fn body_bytes(&self) -> usize {
         self.body_bytes
+    }
+
+    /// A number that rises with each change.
+    pub(crate) fn changes(&self) -> u64 {
+        self.changes
     }
 
     pub(crate) fn has_index(&self, id: &IndexId) -> bool {
@@ -85,6 +91,7 @@ impl Store {
             Some(new) => self.objects.insert(key.clone(), new.clone()),
             None => self.objects.remove(key),
         };
+        self.changes += u64::from(old.is_some() || new.is_some());
         self.body_bytes += new.as_ref().map_or(0, Object::body_bytes);
         self.body_bytes -= old.as_ref().map_or(0, Object::body_bytes);
         for Entries { extract, keys } in self.indexes.values_mut() {

@@ -2,11 +2,12 @@
 
 use std::{collections::BTreeSet, time::Duration};
 
-use windlass_object::Key;
+use tokio::time::Instant;
+use windlass_object::{Key, Meta};
 
 use super::{Feed, Moment, Role, State};
 use crate::{
-    Detail, Object,
+    Detail,
     cache::Upstream,
     list::List,
     object::{Raw, ordinal},
@@ -14,10 +15,27 @@ use crate::{
 
 /// How long a watch has to bring what it lacks, before it is replaced by a list.
 const LAG_ALLOWED: Duration = Duration::from_secs(1);
+/// A comparison is recent for at least this long.
+const RECENT: Duration = Duration::from_secs(1);
 
 /// Returns when the store shows all that came before `since`, or is marked stale and is failing.
 pub(crate) async fn verify(upstream: &Upstream, feed: &Feed, since: Moment) {
     let _turn = feed.verifying.lock().await;
+    catch_up(upstream, feed, since).await;
+}
+
+/// The same for the present moment, unless that was done recently. A slow comparison stays recent for
+/// as long as it took, so that a large kind is not listed all the time.
+pub(crate) async fn verify_lately(upstream: &Upstream, feed: &Feed) {
+    let mut recent_until = feed.verifying.lock().await;
+    let began = Instant::now();
+    if recent_until.is_none_or(|until| until <= began) {
+        catch_up(upstream, feed, upstream.now()).await;
+        *recent_until = Some(Instant::now() + began.elapsed().max(RECENT));
+    }
+}
+
+async fn catch_up(upstream: &Upstream, feed: &Feed, since: Moment) {
     feed.listed_or_failing().await;
     let is_current = |state: &State| state.current_as_of > since || state.role == Role::Idle;
     if is_current(&feed.state.read()) {
@@ -43,29 +61,33 @@ async fn matches_server(upstream: &Upstream, feed: &Feed) -> Option<()> {
         filter,
         detail: Detail::Metadata,
     };
-    let mut newest = None;
+    let shows = |state: &State, key: &Key, theirs: Option<&Meta>| match state.store.get(key) {
+        Some(ours) => theirs.is_some_and(|it| ours.is_version_of(it)),
+        None => theirs.is_none(),
+    };
+    let mut differences = Vec::new();
     let key_of = |raw: &Raw<'_>| {
         let meta = raw.meta()?;
-        newest = newest.max(ordinal(meta.resource_version()));
-        Ok(meta.key().clone())
+        let key = filter.keeps(&meta).then(|| meta.key().clone());
+        if key.is_some() && !shows(&feed.state.read(), meta.key(), Some(&meta)) {
+            differences.push((meta.key().clone(), Some(meta)));
+        }
+        Ok(key)
     };
     let listed = list.run(key_of).await.ok()?;
     let version = ordinal(&listed.version).filter(|theirs| *theirs >= ours_before)?;
     let keys = BTreeSet::from_iter(listed.items);
+    differences.extend(
+        (feed.state.read().store.all())
+            .filter(|object| !keys.contains(object.key()))
+            .map(|object| (object.key().clone(), None)),
+    );
 
     // A quiet watch never reaches the list's own version, which other kinds advance too.
     let caught_up = async {
-        feed.until(|state| (state.version >= newest).then_some(()))
-            .await;
-        let is_listed = |object: &&Object| keys.contains(object.key());
-        let deleted: Vec<Key> = {
-            let state = feed.state.read();
-            let unlisted = state.store.all().filter(|object| !is_listed(object));
-            unlisted.map(|object| object.key().clone()).collect()
-        };
-        for key in deleted {
+        for (key, theirs) in &differences {
             let is_past =
-                |state: &State| state.version >= Some(version) || state.store.get(&key).is_none();
+                |state: &State| state.version > Some(version) || shows(state, key, theirs.as_ref());
             feed.until(|state| is_past(state).then_some(())).await;
         }
     };

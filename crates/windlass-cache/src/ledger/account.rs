@@ -44,7 +44,7 @@ pub(super) struct Account {
     in_flight: usize,
     last_write: Option<Instant>,
     /// Writes that the watches may not show yet, oldest first.
-    unseen: Vec<Arc<Written>>,
+    unseen: VecDeque<Arc<Written>>,
     /// These outlive `unseen`: subscribers trail the store, and several may get one event.
     echoes: VecDeque<Version>,
     /// Events that came while a write was in flight. The lock only makes the closures `Sync`.
@@ -77,7 +77,7 @@ impl Account {
             self.echoes.push_back(Version::of(meta));
         }
         if !matches!(written.effect, Effect::Nothing) {
-            self.unseen.push(Arc::new(written));
+            self.unseen.push_back(Arc::new(written));
         }
         if self.in_flight > 0 {
             return Vec::new();
@@ -111,14 +111,23 @@ impl Account {
     }
 
     pub(super) fn unseen(&self) -> Vec<Arc<Written>> {
-        self.unseen.clone()
+        self.unseen.iter().cloned().collect()
+    }
+
+    /// The last one has only just ended, so no watch is likely to show it.
+    pub(super) fn oldest_but_last(&self) -> Option<Arc<Written>> {
+        self.unseen
+            .front()
+            .filter(|_| self.unseen.len() > 1)
+            .cloned()
     }
 
     /// Writes that ended while `seen` was being waited for stay unseen.
     pub(super) fn mark_seen(&mut self, seen: &[Arc<Written>]) {
         let is_last = |written| seen.last().is_some_and(|last| Arc::ptr_eq(written, last));
         if let Some(last) = self.unseen.iter().position(is_last) {
-            self.unseen = self.unseen.split_off(last + 1);
+            self.unseen.drain(..=last);
+            self.unseen.shrink_to(2 * self.unseen.len());
         }
     }
 

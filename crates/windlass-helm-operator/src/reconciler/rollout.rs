@@ -3,7 +3,7 @@
 //! A release takes a place before such an upgrade, and holds it until it is ready. Its condition
 //! `Rollout` shows the place, so the count outlives a restart and spans the shards.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{collections::BTreeMap, sync::OnceLock, time::Duration};
 
 use anyhow::Result;
 use futures::channel::mpsc::{UnboundedReceiver, UnboundedSender, unbounded};
@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use serde::Deserialize;
 use windlass::{
     actuation::{Condition, Readiness, StandardStatus},
-    cache::Object,
+    cache::{Object, View},
     controller::Source,
     object::{Key, text::first_few},
 };
@@ -28,6 +28,8 @@ const POLL: Duration = Duration::from_secs(30);
 
 pub(super) struct Rollout {
     state: Mutex<State>,
+    /// Every resource, whichever shard it is in.
+    resources: OnceLock<View>,
     wake: UnboundedSender<Key>,
     woken: Mutex<Option<UnboundedReceiver<Key>>>,
 }
@@ -56,6 +58,7 @@ pub(super) async fn must_wait(
         .take()
         .into_iter()
         .for_each(|keys| resource.cx.watch(Source::stream("rollout", keys)));
+    all_resources(resource).started().await?;
     let mut state = rollout.state.lock();
     if let Some(obstacle) = state.obstacle(resource) {
         state.waiting.insert(key.clone(), inputs.digest());
@@ -155,6 +158,12 @@ async fn is_unasked(
         && blocking(|| release.likeness(inputs.chart(), inputs.values()))? != Likeness::Same)
 }
 
+fn all_resources<'a>(resource: &'a Resource<'_>) -> &'a View {
+    let (operator, cache) = (resource.operator, resource.cx.cache());
+    let start = || cache.watch(operator.watch.query()).unrecorded();
+    operator.rollout.resources.get_or_init(start)
+}
+
 fn own_place(resource: &Resource<'_>) -> Option<&'static str> {
     let known = resource
         .operator
@@ -195,10 +204,7 @@ fn status_of(resource: &Object) -> StandardStatus {
 impl State {
     /// The condition of a release that finds no place, if there is none.
     fn obstacle(&self, resource: &Resource<'_>) -> Option<Condition> {
-        let (watch, view) = (
-            &resource.operator.watch,
-            resource.cx.cache().watch(resource.operator.watch.query()),
-        );
+        let (watch, view) = (&resource.operator.watch, all_resources(resource));
         let shown = view.index("rollout", |it: &Object| {
             Vec::from_iter(shown_place(it).map(String::from))
         });
@@ -269,6 +275,7 @@ impl Default for Rollout {
         let (wake, woken) = unbounded();
         Self {
             state: Mutex::default(),
+            resources: OnceLock::new(),
             wake,
             woken: Mutex::new(Some(woken)),
         }

@@ -53,7 +53,8 @@ impl<'a> Store<'a> {
             query.clone(),
             Handler::map(resource_of),
         ));
-        let view = cx.cache().watch(query).part_for(Some(resource.namespace()));
+        // An operation works from the server's records, so no deletion rests on these.
+        let view = (cx.cache().watch(query).unrecorded()).part_for(Some(resource.namespace()));
         let release_of = |secret: &Object| {
             let name = secret.meta().labels().get(Record::NAME_LABEL);
             Vec::from_iter(name.map(|name| Key::new(secret.key().namespace(), name).to_string()))

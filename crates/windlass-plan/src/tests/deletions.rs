@@ -31,6 +31,22 @@ fn an_outdated_owner_prunes_nothing_and_makes_nothing_that_would_outlive_it() {
 }
 
 #[test]
+fn outdated_inputs_neither_prune_nor_replace() {
+    let mut toy = Toy::with([map("dropped"), map("fixed")]);
+    let mut pruning = toy.whole([map("fixed")]);
+    let mut replacing = toy.whole([map("dropped"), with(map("fixed"), "fixed", 2)]);
+    replacing.rules.recreates = Some(Box::new(|_| true));
+    (pruning.has_inputs, replacing.has_inputs) = (true, true);
+    toy.has_stale_inputs = true;
+    toy.settle(&pruning);
+    toy.settle(&replacing);
+    assert!(toy.lost.is_empty());
+    toy.has_stale_inputs = false;
+    toy.settle(&replacing);
+    assert_eq!(toy.writes, ["recreate fixed", "create fixed"]);
+}
+
+#[test]
 fn a_set_that_is_not_whole_prunes_nothing() {
     let mut toy = Toy::with([map("data")]);
     let mut guess = toy.whole([map("other")]);

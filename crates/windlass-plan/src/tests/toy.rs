@@ -47,6 +47,8 @@ pub(super) struct Toy {
     pub(super) objects: BTreeMap<Identity, Stored>,
     /// Whether the server's owner is no longer the one that the sets are made from.
     pub(super) is_stale: bool,
+    /// The same for the other objects that they are made from.
+    pub(super) has_stale_inputs: bool,
     pub(super) hold: Option<Hold>,
     /// A kind whose lists fail.
     pub(super) unlistable: &'static str,
@@ -75,6 +77,7 @@ impl Toy {
             signature: Signature::new(Some("program"), "app"),
             objects: BTreeMap::new(),
             is_stale: false,
+            has_stale_inputs: false,
             hold: None,
             unlistable: "",
             now: Duration::ZERO,
@@ -235,7 +238,9 @@ impl Toy {
                 .iter()
                 .any(|it| matches!(it, Question::ConfirmOwner))
                 || matches!(decision.commands[..], [Command::Record(_)]);
-            if confirms && self.is_stale {
+            let asks_of_inputs =
+                (decision.questions.iter()).any(|it| matches!(it, Question::ConfirmInputs));
+            if (confirms && self.is_stale) || (asks_of_inputs && self.has_stale_inputs) {
                 return Vec::new();
             }
             decision
@@ -273,6 +278,7 @@ impl Toy {
                 return observed.find(&id, self.objects.get(&(&id).into()).cloned());
             }
             Question::ConfirmOwner => return,
+            Question::ConfirmInputs => return observed.confirm_inputs(),
             Question::Drift(draft, live) => {
                 let mut applied = live.value();
                 if !is_surely_met(&draft.unmarked_form().unwrap(), &applied) {

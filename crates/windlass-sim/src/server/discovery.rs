@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
+use std::sync::{Arc, LazyLock};
 
 use bytes::Bytes;
 use http::header::ACCEPT;
@@ -12,7 +13,7 @@ use super::Server;
 use super::call::header;
 use crate::error::{Error, Result};
 use crate::json::{self, text};
-use crate::kinds::{Resource, published};
+use crate::kinds::{BUILT_IN, Resource, published};
 
 pub(super) const AGGREGATED: &str =
     "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList";
@@ -20,16 +21,39 @@ pub(super) const AGGREGATED: &str =
 /// A group's versions, the preferred one first, each with its resources.
 type Versions<'a> = Vec<(&'a str, Vec<&'a Resource>)>;
 
+/// Each built-in group's entry in aggregated discovery, as JSON. Every start of a controller reads them.
+static BUILT_IN_GROUPS: LazyLock<BTreeMap<&str, String>> = LazyLock::new(|| {
+    let groups = groups(BUILT_IN.iter());
+    (groups.iter().map(|it| (*it.0, aggregated(it).to_string()))).collect()
+});
+
 impl Server {
+    /// The document, if that is what is asked for.
+    pub(super) fn aggregated_discovery(&self, request: &Request<Bytes>) -> Option<String> {
+        let root = request.uri().path().trim_matches('/');
+        let is_asked = matches!(root, "api" | "apis")
+            && request.method() == Method::GET
+            && header(request, ACCEPT).contains(AGGREGATED);
+        if !is_asked {
+            return None;
+        }
+        let custom = self.catalog.all().filter(|it| it.is_custom());
+        let extended = Vec::from_iter(custom.map(|it| it.gvk.group()));
+        let extended = groups((self.catalog.all()).filter(|it| extended.contains(&it.gvk.group())));
+        let extended = Vec::from_iter(extended.iter().map(|it| (it.0, aggregated(it).to_string())));
+        let all = BUILT_IN_GROUPS
+            .iter()
+            .chain(extended.iter().map(|it| (it.0, &it.1)));
+        let all = BTreeMap::from_iter(all.filter(|it| it.0.is_empty() == (root == "api")));
+        let items = Vec::from_iter(all.into_values().map(String::as_str)).join(",");
+        let head = r#""apiVersion":"apidiscovery.k8s.io/v2","kind":"APIGroupDiscoveryList""#;
+        Some(format!(r#"{{{head},"metadata":{{}},"items":[{items}]}}"#))
+    }
+
     pub(super) fn discover(&self, request: &Request<Bytes>) -> Result<Value> {
         let path = request.uri().path().trim_matches('/');
         let parts: Vec<_> = path.split('/').collect();
-        let is_aggregated = header(request, ACCEPT).contains(AGGREGATED);
-        let groups = self.groups();
-        let within = |root: &str| {
-            let is_core = root == "api";
-            (groups.iter()).filter(move |(name, _)| name.is_empty() == is_core)
-        };
+        let groups = groups(self.catalog.all());
         let version = |group: &str, name: &str| {
             let mut versions = groups.get(group).into_iter().flatten();
             let found = versions.find(|(it, _)| *it == name);
@@ -38,16 +62,12 @@ impl Server {
         Ok(match parts[..] {
             _ if request.method() != Method::GET => return Err(Error::no_such_path()),
             ["version"] => published()["version"].clone(),
-            [root @ ("api" | "apis")] if is_aggregated => json!({
-                "apiVersion": "apidiscovery.k8s.io/v2", "kind": "APIGroupDiscoveryList",
-                "metadata": {}, "items": within(root).map(aggregated).collect::<Value>(),
-            }),
             ["api"] => json!({
                 "kind": "APIVersions", "versions": ["v1"], "serverAddressByClientCIDRs": [],
             }),
             ["apis"] => json!({
                 "apiVersion": "v1", "kind": "APIGroupList",
-                "groups": within("apis").map(group).collect::<Value>(),
+                "groups": groups.iter().filter(|it| !it.0.is_empty()).map(group).collect::<Value>(),
             }),
             ["apis", name] => group(groups.get_key_value(name).ok_or_else(Error::no_such_path)?),
             ["api", name] => resource_list(version("", name)?),
@@ -65,20 +85,22 @@ impl Server {
             _ => return Err(Error::not_modelled(format!("the path /{path}"))),
         })
     }
+}
 
-    fn groups(&self) -> BTreeMap<&str, Versions<'_>> {
-        let mut groups = BTreeMap::<_, BTreeMap<_, Vec<_>>>::new();
-        for resource in self.catalog.all() {
-            let versions = groups.entry(resource.gvk.group()).or_default();
-            (versions.entry(resource.gvk.version()).or_default()).push(&**resource);
-        }
-        let ordered = groups.into_iter().map(|(name, versions)| {
-            let mut versions: Versions<'_> = versions.into_iter().collect();
-            versions.sort_by_cached_key(|it| Reverse(kube::core::Version::parse(it.0).priority()));
-            (name, versions)
-        });
-        ordered.collect()
+fn groups<'a>(
+    resources: impl Iterator<Item = &'a Arc<Resource>>,
+) -> BTreeMap<&'a str, Versions<'a>> {
+    let mut groups = BTreeMap::<_, BTreeMap<_, Vec<_>>>::new();
+    for resource in resources {
+        let versions = groups.entry(resource.gvk.group()).or_default();
+        (versions.entry(resource.gvk.version()).or_default()).push(&**resource);
     }
+    let ordered = groups.into_iter().map(|(name, versions)| {
+        let mut versions: Versions<'_> = versions.into_iter().collect();
+        versions.sort_by_cached_key(|it| Reverse(kube::core::Version::parse(it.0).priority()));
+        (name, versions)
+    });
+    ordered.collect()
 }
 
 fn root_of(resource: &Resource) -> String {

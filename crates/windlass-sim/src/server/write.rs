@@ -23,7 +23,7 @@ impl Server {
             call.body()?;
             return Err(resource.not_found(name));
         }
-        let live = Draft::of(stored.as_deref().unwrap_or(&resource.blank()));
+        let live = (stored.as_deref()).map_or_else(|| Draft::of(&resource.blank()), Draft::of);
         let draft = Draft::revise(call, resource, &live)?;
         if call.verb == Verb::Create {
             return self.create(call, draft);

@@ -1,20 +1,18 @@
-//! Finds the API server, and sends it requests.
+//! Finds the API server, and the way to it.
 
 use std::path::{Path, PathBuf};
 
-use bytes::Bytes;
-use http::{Request, Response};
-use http_body_util::{BodyExt, combinators::UnsyncBoxBody};
+use http::Response;
+use http_body_util::BodyExt;
 use kube::{
     Client, Config,
-    client::Body,
+    client::{ClientBuilder, DynBody},
     config::{KubeConfigOptions, Kubeconfig},
 };
+use tower::{ServiceBuilder, service_fn};
 
-use super::proxy;
+use super::{Transport, proxy, send_through};
 use crate::{BoxError, ManagerError};
-
-pub(super) type Reply = UnsyncBoxBody<Bytes, kube::Error>;
 
 pub(crate) enum Cluster {
     Inferred,
@@ -24,19 +22,20 @@ pub(crate) enum Cluster {
 }
 
 pub(super) struct Connection {
-    pub(super) client: Client,
+    pub(super) builder: ClientBuilder<Transport>,
     /// None if the client was given to us.
-    #[cfg(feature = "metrics")]
-    url: Option<http::Uri>,
-    #[cfg(feature = "http2")]
-    watches: Option<super::http2::Watches>,
+    #[cfg_attr(
+        not(any(feature = "metrics", feature = "http2")),
+        expect(dead_code, reason = "only those features look at the config")
+    )]
+    pub(super) config: Option<Config>,
 }
 
 impl Cluster {
     pub(super) async fn connect(self) -> Result<Connection, ManagerError> {
         let failed = ManagerError::Client;
         let config = match self {
-            Self::Client(client) => return Ok(Connection::new(client, None)),
+            Self::Client(client) => return Ok(Connection::through(client)),
             Self::Config(config) => Ok(*config),
             Self::Inferred => {
                 proxy::as_in_environment(Config::infer().await.map_err(|it| failed(it.into()))?)
@@ -48,42 +47,29 @@ impl Cluster {
         };
         let mut config = config.map_err(failed)?;
         config.default_retry = false;
-        let client = Client::try_from(config.clone()).map_err(|it| failed(it.into()))?;
-        Ok(Connection::new(client, Some(config)))
+        let builder = ClientBuilder::try_from(config.clone()).map_err(|it| failed(it.into()))?;
+        let boxed = |reply: Response<Box<DynBody>>| reply.map(BodyExt::boxed_unsync);
+        Ok(Connection {
+            builder: builder.with_layer(&ServiceBuilder::new().boxed().map_response(boxed)),
+            config: Some(config),
+        })
     }
 }
 
 impl Connection {
-    #[cfg_attr(
-        not(any(feature = "metrics", feature = "http2")),
-        expect(unused_variables, reason = "only those features look at the config")
-    )]
-    fn new(client: Client, config: Option<Config>) -> Self {
+    fn through(client: Client) -> Self {
+        let (namespace, until) = (client.default_namespace().to_owned(), *client.valid_until());
+        let send = service_fn(move |request| send_through(client.clone(), request));
         Self {
-            #[cfg(feature = "metrics")]
-            url: config.as_ref().map(|config| config.cluster_url.clone()),
-            #[cfg(feature = "http2")]
-            watches: config.map(|config| super::http2::Watches::new(client.clone(), config)),
-            client,
+            builder: ClientBuilder::new(Transport::new(send), namespace).with_valid_until(until),
+            config: None,
         }
-    }
-
-    pub(super) async fn send(&self, request: Request<Body>) -> kube::Result<Response<Reply>> {
-        #[cfg(feature = "http2")]
-        if let Some(watches) = self
-            .watches
-            .as_ref()
-            .filter(|_| super::http2::is_watch(&request))
-        {
-            return watches.open(request).await;
-        }
-        Ok(self.client.send(request).await?.map(BodyExt::boxed_unsync))
     }
 
     /// The server's host and port, if they are known.
     #[cfg(feature = "metrics")]
     pub(super) fn host(&self) -> String {
-        let authority = self.url.as_ref().and_then(http::Uri::authority);
+        let authority = (self.config.as_ref()).and_then(|it| it.cluster_url.authority());
         let host = authority.and_then(|it| it.as_str().rsplit('@').next());
         host.unwrap_or_default().to_owned()
     }

@@ -2,7 +2,8 @@
 
 use std::{sync::Arc, time::Duration};
 
-use http::{Request, Response, Uri};
+use futures::{FutureExt, TryFutureExt};
+use http::{Request, Uri};
 use http_body_util::BodyExt;
 use hyper_rustls::{FixedServerNameResolver, HttpsConnectorBuilder};
 use hyper_util::{
@@ -21,9 +22,9 @@ use kube::{
 };
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
-use tower::{ServiceBuilder, ServiceExt, service_fn};
+use tower::{Service, ServiceBuilder, ServiceExt, service_fn};
 
-use super::cluster::Reply;
+use super::{Answer, Transport, send_through};
 use crate::BoxError;
 
 /// The API server allows 100 streams on a connection unless it is told otherwise, and hyper would
@@ -38,41 +39,48 @@ const PING_TIMEOUT: Duration = Duration::from_secs(15);
 /// The first lane is `kube`'s own client, which is all that most programs need. Each further one is
 /// one HTTP/2 connection, or as many of HTTP/1 as it takes if the server offers nothing else.
 pub(super) struct Watches {
-    config: Config,
+    /// None if the client was given to us, which then carries every watch.
+    config: Option<Config>,
     lanes: Mutex<Vec<Arc<Lane>>>,
 }
 
 /// Each open watch holds a reference to its lane.
+#[derive(Default)]
 struct Lane {
-    client: Client,
-    opening: Semaphore,
-}
-
-pub(super) fn is_watch(request: &Request<Body>) -> bool {
-    let query = request.uri().query().unwrap_or_default();
-    query.split('&').any(|parameter| parameter == "watch=true")
+    /// A client of its own, and the turns to open a watch on it.
+    multiplexer: Option<(Client, Arc<Semaphore>)>,
 }
 
 impl Watches {
-    pub(super) fn new(client: Client, config: Config) -> Self {
-        let opening = Semaphore::new(WATCHES_PER_LANE);
-        let lanes = Mutex::new(vec![Arc::new(Lane { client, opening })]);
+    pub(super) fn new(config: Option<Config>) -> Self {
+        let lanes = Mutex::new(vec![Arc::default()]);
         Self { config, lanes }
     }
 
-    pub(super) async fn open(&self, request: Request<Body>) -> kube::Result<Response<Reply>> {
-        let lane = self.lane_with_room();
-        let turn = lane.opening.acquire().await;
-        let response = lane.client.send(request).await?;
-        drop(turn);
+    /// Sends a watch on a lane with room, and anything else through `transport`.
+    pub(super) fn route(&self, request: Request<Body>, transport: &mut Transport) -> Answer {
+        let query = request.uri().query().unwrap_or_default();
+        let is_watch = query.split('&').any(|parameter| parameter == "watch=true");
+        let Some(config) = self.config.as_ref().filter(|_| is_watch) else {
+            return transport.call(request);
+        };
+        let lane = self.lane_with_room(config);
+        let answer = match lane.multiplexer.clone() {
+            None => transport.call(request),
+            Some((client, opening)) => Box::pin(async move {
+                let _turn = opening.acquire().await;
+                send_through(client, request).await
+            }),
+        };
         let hold_lane = move |frame| {
             let _held = &lane;
             frame
         };
-        Ok(response.map(|body| body.map_frame(hold_lane).boxed_unsync()))
+        let held = answer.map_ok(|it| it.map(|body| body.map_frame(hold_lane).boxed_unsync()));
+        held.boxed()
     }
 
-    fn lane_with_room(&self) -> Arc<Lane> {
+    fn lane_with_room(&self, config: &Config) -> Arc<Lane> {
         let mut lanes = self.lanes.lock();
         if let Some(lane) = lanes
             .iter()
@@ -80,14 +88,11 @@ impl Watches {
         {
             return Arc::clone(lane);
         }
-        let client = multiplexing_client(&self.config).unwrap_or_else(|reason| {
-            tracing::warn!(%reason, "no HTTP/2, so each watch costs a file");
-            lanes[0].client.clone()
-        });
-        let lane = Arc::new(Lane {
-            client,
-            opening: Semaphore::new(OPENING_PER_LANE),
-        });
+        let client = multiplexing_client(config)
+            .inspect_err(|reason| tracing::warn!(%reason, "no HTTP/2, so each watch costs a file"));
+        let opening = Arc::new(Semaphore::new(OPENING_PER_LANE));
+        let multiplexer = client.ok().zip(Some(opening));
+        let lane = Arc::new(Lane { multiplexer });
         lanes.push(Arc::clone(&lane));
         lane
     }

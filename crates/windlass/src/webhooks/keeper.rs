@@ -5,6 +5,7 @@
 
 use std::{io::ErrorKind, path::PathBuf, time::Duration};
 
+use backon::{BackoffBuilder, ExponentialBuilder};
 use futures::{StreamExt, stream::select_all};
 use serde_json::Value;
 use tokio::time::{sleep, timeout};
@@ -17,7 +18,10 @@ use crate::BoxError;
 const FILE_POLL: Duration = Duration::from_secs(1);
 /// Between rounds, so that a fight with another writer of `caBundle` is slow.
 const REST: Duration = Duration::from_millis(250);
-const LONGEST_REST: Duration = Duration::from_secs(30);
+const RETRIES: ExponentialBuilder = ExponentialBuilder::new()
+    .with_min_delay(REST)
+    .with_max_delay(Duration::from_secs(30))
+    .without_max_times();
 const ROUND_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// Where the certificates to trust come from.
@@ -107,13 +111,13 @@ impl Keeper {
             self.cache.watch(query.detail(Detail::Metadata)).subscribe()
         });
         let mut changes = select_all(watches).ready_chunks(1024);
-        let mut rest = REST;
+        let mut retries = RETRIES.build();
         loop {
             let round = timeout(ROUND_TIMEOUT, self.round()).await;
             match round.unwrap_or_else(|elapsed| Err(elapsed.into())) {
                 Ok(()) => {
-                    rest = REST;
-                    sleep(rest).await;
+                    retries = RETRIES.build();
+                    sleep(REST).await;
                     tokio::select! {
                         biased;
                         _ = changes.next() => {}
@@ -125,8 +129,7 @@ impl Keeper {
                         let error: &dyn std::error::Error = &*error;
                         tracing::warn!(error, "cannot keep the webhook certificate current");
                     }
-                    sleep(rest).await;
-                    rest = (rest * 2).min(LONGEST_REST);
+                    sleep(retries.next().unwrap_or(REST)).await;
                 }
             }
         }

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use backon::{ExponentialBuilder, Retryable};
 use kube::{
     Api,
     api::{ApiResource, DynamicObject, ListParams},
@@ -17,7 +18,9 @@ use crate::BoxError;
 /// An API server goes on writing the old version until it has read the definition, and then gives
 /// the requests in hand some seconds.
 const SETTLE: Duration = Duration::from_secs(10);
-const LONGEST_WAIT: Duration = Duration::from_secs(600);
+const RETRIES: ExponentialBuilder = ExponentialBuilder::new()
+    .with_max_delay(Duration::from_secs(600))
+    .without_max_times();
 const PAGE: u32 = 500;
 
 /// Returns once it has succeeded, or if there is nothing to do.
@@ -25,16 +28,15 @@ pub(super) async fn run(writer: &Writer, kind: &Versions) {
     let name = kind.definition_name();
     let gvk = Gvk::new("apiextensions.k8s.io", "v1", "CustomResourceDefinition");
     let definition = ObjectId::new(gvk, Key::cluster(&name));
-    let mut wait = Duration::from_secs(1);
-    while let Err(error) = migrate(writer, &definition, &kind.storage).await {
+    let warn = |error: &BoxError, _| {
         tracing::warn!(
             definition = name,
-            error = &*error as &dyn std::error::Error,
+            error = &**error as &dyn std::error::Error,
             "the stored versions are not migrated yet"
         );
-        sleep(wait).await;
-        wait = (wait * 2).min(LONGEST_WAIT);
-    }
+    };
+    let attempt = || migrate(writer, &definition, &kind.storage);
+    let _never_given_up = attempt.retry(RETRIES).sleep(sleep).notify(warn).await;
 }
 
 async fn migrate(writer: &Writer, id: &ObjectId, storage: &ApiResource) -> Result<(), BoxError> {

@@ -1,26 +1,30 @@
-//! A few seeds of the examples' scenarios.
+//! A few seeds of the examples' scenarios, and each seed that has found a fault.
 
 use std::process::Command;
 
+const SCENARIOS: &str =
+    "bundle cronjob database node-agent notes operator reflector shards smallest workers";
+
+fn assert_passes(scenario: &str, from: u64, seeds: u64) {
+    let mut check = Command::new(env!("CARGO_BIN_EXE_windlass-sim-tool"));
+    check.args(["check", scenario]);
+    check.args([format!("--from={from}"), format!("--seeds={seeds}")]);
+    let printed = String::from_utf8(check.output().unwrap().stdout).unwrap();
+    let passed = format!("{scenario}: {seeds} seeds passed");
+    assert!(printed.starts_with(&passed), "{printed}");
+}
+
 #[test]
 fn the_examples_converge_and_lose_nothing() {
-    for name in
-        "bundle cronjob database node-agent notes operator reflector smallest workers".split(' ')
-    {
-        let mut check = Command::new(env!("CARGO_BIN_EXE_windlass-sim-tool"));
-        let output = check.args(["check", "--seeds=2", name]).output().unwrap();
-        let printed = String::from_utf8_lossy(&output.stdout);
-        assert!(printed.contains("2 seeds passed"), "{printed}");
-    }
+    SCENARIOS.split(' ').for_each(|it| assert_passes(it, 0, 2));
 }
 
 #[test]
 fn a_run_that_an_etcd_restore_has_undone_is_started_again() {
-    let mut check = Command::new(env!("CARGO_BIN_EXE_windlass-sim-tool"));
-    let output = check
-        .args(["check", "--from=22", "--seeds=1", "cronjob"])
-        .output()
-        .unwrap();
-    let printed = String::from_utf8_lossy(&output.stdout);
-    assert!(printed.contains("1 seeds passed"), "{printed}");
+    assert_passes("cronjob", 22, 1);
+}
+
+#[test]
+fn a_view_that_is_behind_the_server_causes_no_deletion() {
+    assert_passes("reflector", 54, 1);
 }

@@ -16,6 +16,7 @@ async fn main() -> Result<()> {
         Work::QueueContended => bail!("the scheduler has one consumer"),
         Work::QueueBytes => queue::bytes(job.count).await?,
         Work::CachePods | Work::CacheMetadata | Work::CacheMix => cache::costs(&job).await?,
+        Work::Replica => anyhow::bail!("kube-runtime has no shards"),
         Work::Controller => return controller::run(&job).await,
     };
     println!("{}", serde_json::to_string(&figures)?);

@@ -8,6 +8,7 @@ mod helm;
 mod inputs;
 mod report;
 mod rows;
+mod shards;
 mod side;
 mod smallest;
 
@@ -108,6 +109,7 @@ async fn main() -> Result<()> {
         bench.queues().await?;
         cache::measure(&mut bench).await?;
         controller::measure(&mut bench).await?;
+        shards::measure(&mut bench).await?;
         helm::measure(&mut bench).await?;
         smallest::measure(&mut bench)
     };

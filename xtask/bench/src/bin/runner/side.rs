@@ -72,9 +72,14 @@ impl Sides {
         sides
     }
 
+    pub(crate) fn ours(&self) -> Side {
+        let (name, program) = (OURS, self.folder.join("windlass-side"));
+        Side { name, program }
+    }
+
     pub(crate) fn frameworks(&self) -> Vec<Side> {
         let sides = [
-            side(OURS, &Some(self.folder.join("windlass-side"))),
+            Some(self.ours()),
             side("controller-runtime", &self.go),
             side("kube-runtime", &self.kube),
         ];

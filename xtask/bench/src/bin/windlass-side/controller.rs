@@ -1,17 +1,54 @@
+use std::{
+    sync::atomic::{AtomicUsize, Ordering::Relaxed},
+    time::Duration,
+};
+
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::{ResourceExt, core::ObjectMeta};
 use windlass::prelude::*;
-use windlass_bench::{Job, Widget, announce_reconciling};
+use windlass_bench::{Job, Widget, announce_reconciling, meter::heap};
+
+static RECONCILES: AtomicUsize = AtomicUsize::new(0);
 
 pub(crate) async fn run(job: &Job) -> anyhow::Result<()> {
     let builder = Manager::builder("bench").config(job.config().await?);
     let manager = builder.namespaces([&job.namespace]).build().await?;
-    let controller = manager.controller(Widgets);
+    let controller = manager.controller(Widgets { children: 3 });
     controller.concurrency(job.count).register()?;
     Ok(manager.run().await?)
 }
 
-struct Widgets;
+pub(crate) async fn run_replica(job: &Job) -> anyhow::Result<()> {
+    let (config, heap_before) = (job.config().await?, heap()?);
+    let election = Election::new().namespace(&job.namespace);
+    let builder = Manager::builder("bench").election(election.shards(job.count.try_into()?));
+    let builder = builder.config(config).namespaces([&job.namespace]);
+    let manager = builder.build().await?;
+    let controller = manager.controller(Widgets { children: 1 });
+    let (handle, shards) = (
+        controller.concurrency(8).register()?,
+        manager.shards().cloned(),
+    );
+    manager.task("reports", async move |stop| {
+        let pause = || tokio::time::sleep(Duration::from_millis(500));
+        while stop.run_until_cancelled(pause()).await.is_some() {
+            let heap = heap()? - heap_before;
+            let report = serde_json::json!({
+                "heap": heap,
+                "owners": handle.keys().len(),
+                "reconciles": RECONCILES.load(Relaxed),
+                "shards": shards.iter().flat_map(|it| it.held()).count(),
+            });
+            println!("{report}");
+        }
+        Ok(())
+    });
+    Ok(manager.run().await?)
+}
+
+struct Widgets {
+    children: usize,
+}
 
 #[async_trait]
 impl Reconciler for Widgets {
@@ -27,7 +64,9 @@ impl Reconciler for Widgets {
             data: Some([("value".into(), widget.spec.value.clone())].into()),
             ..ConfigMap::default()
         };
-        cx.children().with_all((0..3).map(child)).apply().await?;
+        let children = (0..self.children).map(child);
+        cx.children().with_all(children).apply().await?;
+        RECONCILES.fetch_add(1, Relaxed);
         Ok(Outcome::done())
     }
 }

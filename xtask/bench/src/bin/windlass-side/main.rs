@@ -17,6 +17,7 @@ async fn main() -> Result<()> {
         Work::QueueBytes => queue::bytes(job.count)?,
         Work::CachePods | Work::CacheMetadata | Work::CacheMix => cache::costs(&job).await?,
         Work::Controller => return controller::run(&job).await,
+        Work::Replica => return controller::run_replica(&job).await,
     };
     println!("{}", serde_json::to_string(&figures)?);
     Ok(())
