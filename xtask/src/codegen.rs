@@ -57,7 +57,7 @@ fn files() -> Result<BTreeMap<PathBuf, String>> {
     let mut files = BTreeMap::new();
     for library in published(&workspace).filter(|it| is_library(it)) {
         let name = &library.name;
-        let listing = api::listing(library.manifest_path.as_std_path().with_file_name("src/lib.rs"))?;
+        let listing = api::listing(library.manifest_path.with_file_name("src/lib.rs").as_ref())?;
         let text = format!("// {HEADER}\n\n{listing}");
         files.insert(format!("docs/reference/api/{name}.txt").into(), text);
     }

@@ -5,6 +5,7 @@ mod codegen;
 mod packages;
 mod publish;
 mod release;
+mod suites;
 mod tidy;
 
 use std::env;
@@ -16,7 +17,7 @@ use std::process::{Command, ExitCode};
 use anyhow::{Context, Result, ensure};
 use clap::Parser;
 
-use crate::cargo::{OPERATOR, TOOLS, build_programs, cargo, output, run, workspace};
+use crate::cargo::{OPERATOR, TOOLS, build_programs, cargo, run, workspace};
 
 /// Builds, tests and shows Windlass.
 #[derive(Parser)]
@@ -129,11 +130,11 @@ enum Task {
 
 fn main() -> ExitCode {
     let outcome = match Task::parse() {
-        Task::Test => test(),
+        Task::Test => suites::all(),
         Task::E2e {
             node: true, image, ..
         } => e2e_on_node(image),
-        Task::E2e { filter, .. } => e2e(filter.as_deref()),
+        Task::E2e { filter, .. } => suites::e2e(filter.as_deref()),
         Task::Image {
             output,
             files,
@@ -157,33 +158,6 @@ fn main() -> ExitCode {
         eprintln!("error: {error:#}");
     }
     ExitCode::from(u8::from(outcome.is_err()))
-}
-
-fn test() -> Result<()> {
-    run(workspace("test").arg("--no-fail-fast"))?;
-    e2e(None)
-}
-
-fn e2e(filter: Option<&str>) -> Result<()> {
-    // Tests start the examples as programs.
-    run(workspace("build").args(["--examples", "--test", "e2e"]))?;
-    let tests = || {
-        let mut command = workspace("test");
-        command
-            .args(["--no-fail-fast", "--test", "e2e", "--"])
-            .args(filter);
-        // These tests mostly wait for the server, so one for each core would leave the cores idle.
-        if env::var_os("RUST_TEST_THREADS").is_none() {
-            command.env("RUST_TEST_THREADS", "4");
-        }
-        command
-    };
-    if let Some(filter) = filter {
-        let listed = output(tests().arg("--list"))?;
-        let any = listed.lines().any(|line| line.ends_with(": test"));
-        ensure!(any, "no test's name contains {filter:?}");
-    }
-    run(&mut tests())
 }
 
 fn e2e_on_node(image: Option<PathBuf>) -> Result<()> {

@@ -61,6 +61,7 @@ pub(crate) struct Upstream {
     pub(crate) unsynced_reads: UnsyncedReads,
     pub(crate) page_turns: Arc<Semaphore>,
     moments: AtomicU64,
+    rewinds: AtomicU64,
     informers: Mutex<Registry>,
 }
 
@@ -87,10 +88,20 @@ impl Upstream {
     }
 
     /// A restore takes every kind back. The other watches may not notice for seconds, in which their
-    /// lost objects would be compared with the restored ones.
-    pub(crate) fn distrust_every_watch(&self) {
-        let (now, informers) = (self.now(), self.informers());
-        informers.iter().for_each(|it| it.feed.demand_list(now));
+    /// lost objects would be compared with the restored ones. One that has listed `since` is spared.
+    pub(crate) fn distrust_every_watch(&self, since: Moment) {
+        (self.informers().iter()).for_each(|it| it.feed.demand_list(since));
+    }
+
+    /// The server will give out the lost versions again, to other contents.
+    pub(crate) fn note_rewind(&self) {
+        self.rewinds.fetch_add(1, Ordering::SeqCst);
+        self.distrust_every_watch(self.now());
+    }
+
+    /// A version names the same content for only as long as this number stays.
+    pub(crate) fn era(&self) -> u64 {
+        self.rewinds.load(Ordering::SeqCst)
     }
 
     pub(crate) fn informers(&self) -> Vec<Arc<Informer>> {
@@ -131,6 +142,7 @@ impl Cache {
                 unsynced_reads: UnsyncedReads::default(),
                 page_turns: Arc::new(Semaphore::new(PAGES_AT_ONCE)),
                 moments: AtomicU64::new(0),
+                rewinds: AtomicU64::new(0),
                 informers: Mutex::default(),
             },
             namespaces: BTreeSet::new(),

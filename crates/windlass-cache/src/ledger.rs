@@ -90,12 +90,16 @@ impl Ledger {
         wake: impl FnOnce() + Send + 'static,
     ) {
         let wake = match self.books.accounts.get_mut(key) {
-            Some(mut account) => account.judge(event, wake),
+            Some(mut account) => account.in_era(self.era()).judge(event, wake),
             None => Some(wake),
         };
         if let Some(wake) = wake {
             wake();
         }
+    }
+
+    fn era(&self) -> u64 {
+        self.books.cache.upstream().era()
     }
 
     /// Frees the oldest writes that the watches show. The key may not run again for hours.
@@ -179,7 +183,7 @@ impl Drop for InFlight<'_> {
             }
         }
         let wakes = (ledger.books.accounts.get_mut(key)).map(|mut account| {
-            account.finish(
+            account.in_era(ledger.era()).finish(
                 Written {
                     id: self.id.clone(),
                     effect,

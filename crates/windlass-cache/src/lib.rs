@@ -35,7 +35,7 @@
 //! - **Watches heal.** They resume from the last event or bookmark, re-list after a 410, wait as a
 //!   429 tells them, give up a silent connection, and follow a kind that comes or goes.
 //! - **A restore is noticed.** A watch that broke asks for the server's version before it resumes,
-//!   and every watch lists afresh if that has gone back.
+//!   and every watch lists afresh if that has gone back, or if the history since the break is gone.
 //! - **A slow subscriber delays nobody**, and its backlog is bounded: see [`Subscription`].
 //!
 //! # Limits

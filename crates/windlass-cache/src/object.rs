@@ -158,9 +158,13 @@ impl Object {
         self.0.body.len()
     }
 
+    /// After a restore one version can have two contents, so those are compared too where known.
     pub(crate) fn is_version_of(&self, other: &Meta) -> bool {
         let meta = self.meta();
-        meta.resource_version() == other.resource_version() && meta.uid() == other.uid()
+        let digests = meta.content_digest().zip(other.content_digest());
+        meta.resource_version() == other.resource_version()
+            && (meta.uid(), meta.generation()) == (other.uid(), other.generation())
+            && digests.is_none_or(|(ours, theirs)| ours == theirs)
     }
 
     pub(crate) fn is(&self, other: &Self) -> bool {

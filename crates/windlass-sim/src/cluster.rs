@@ -210,9 +210,16 @@ impl Cluster {
         self.lock().rules.push(Box::new(rule));
     }
 
-    /// Removes every rule.
+    /// Holds back the watch events of a resource, such as `pods`, from the clients that there are.
+    pub fn withhold_events(&self, resource: &str) {
+        (self.lock().links.iter_mut()).for_each(|it| it.deaf_to = Some(resource.to_owned()));
+    }
+
+    /// Removes every rule, and lets events that were withheld through.
     pub fn heal(&self) {
-        self.lock().rules.clear();
+        let mut network = self.lock();
+        network.rules.clear();
+        network.links.iter_mut().for_each(|it| it.deaf_to = None);
     }
 
     /// Breaks the connection of every watch.

@@ -83,10 +83,10 @@ pub(crate) fn scenario() -> anyhow::Result<Check> {
         .until(has("a c"))
         .step("want b again", ask("a b c space"))
         .until(has("a b c"))
-        .step("name only some", ask("a more"))
+        .step("drop b behind a Job", ask("a c space job"))
         .once_settled()
         .until(has("a b c"))
-        .step("drop b behind a Job", ask("a c space job"))
+        .step("name only some", ask("a more"))
         .once_settled()
         .until(has("a b c"))
         .step("copy a, keep c, and lodge in the namespace", move |it| {

@@ -203,6 +203,10 @@ pub(crate) mod node_agent {
         Ok(Check::of(run)
             .replicas(2)
             .keeps(is_kept)
+            .invariant("no ClusterRole outlives its agent", |state, _| {
+                let roles = state.all("ClusterRole").filter(|it| !is_kept(it));
+                roles.count() <= state.all("NodeAgent").count()
+            })
             .given(|it| {
                 it.play_workloads();
                 Ok(())

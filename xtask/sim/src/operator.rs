@@ -89,6 +89,9 @@ pub(crate) fn scenario() -> anyhow::Result<Check> {
         .given(define)
         .keeps(is_kept)
         .may_delete(is_history)
+        .invariant("no ClusterRole outlives the resource", |state, _| {
+            state.all("ClusterRole").count() <= state.all("Site").count()
+        })
         .mask("/status/deployedRelease/digest")
         .mask("/status/deployedRelease/revision")
         .rewrite(|object| {

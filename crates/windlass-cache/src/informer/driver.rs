@@ -67,8 +67,8 @@ impl Driver<'_> {
         let (upstream, feed) = (self.upstream, self.feed);
         let filter = &feed.source.filter;
         let mut packer = Packer::new(filter.gvk.clone(), detail, upstream.strip.clone());
-        // Objects packed before this call have too little detail to be kept.
-        let mut reuse = false;
+        // Of the stored objects. Those packed before this call have too little detail to be kept.
+        let mut stored_era = None;
         loop {
             let Some((mapping, path)) = self.locate().await else {
                 continue;
@@ -79,19 +79,18 @@ impl Driver<'_> {
                 filter,
                 detail,
             };
-            let (verb, cause) = match self.list(&list, &mut packer, reuse).await {
+            let era = Some(upstream.era());
+            let (verb, cause) = match self.list(&list, &mut packer, stored_era == era).await {
                 Ok(None) => return,
                 Ok(Some(version)) => {
-                    reuse = true;
+                    stored_era = era;
                     let cause = tokio::select! {
                         biased;
                         () = feed.until(|state| state.is_stale().then_some(())) => continue,
                         cause = self.watch(&list, &mapping, &mut packer, version) => cause,
                     };
                     if is_rewound(&cause) {
-                        // The server will give out the lost versions again, to other contents.
-                        reuse = false;
-                        upstream.distrust_every_watch();
+                        upstream.note_rewind();
                     }
                     ("watch", cause)
                 }
@@ -207,7 +206,7 @@ impl Driver<'_> {
         mut version: String,
     ) -> Cause {
         self.watches.reset();
-        let mut in_doubt = false;
+        let (mut in_doubt, mut broken_at) = (false, None);
         loop {
             let (began, from) = (Instant::now(), version.clone());
             let attempt = async {
@@ -226,6 +225,13 @@ impl Driver<'_> {
             if version != from || began.elapsed() >= HEALTHY_AFTER {
                 self.lists.reset();
                 self.watches.reset();
+                broken_at = None;
+            }
+            // A restore that moves the revision on shows only as history that is lost after a break.
+            match (broken_at, ended.as_ref().err().and_then(Cause::code)) {
+                (Some(moment), Some(410)) => self.upstream.distrust_every_watch(moment),
+                _ if in_doubt => broken_at = Some(self.upstream.now()),
+                _ => {}
             }
             let mut wait = self.watches.next();
             match ended {

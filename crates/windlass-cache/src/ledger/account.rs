@@ -47,6 +47,8 @@ pub(super) struct Account {
     unseen: VecDeque<Arc<Written>>,
     /// These outlive `unseen`: subscribers trail the store, and several may get one event.
     echoes: VecDeque<Version>,
+    /// The cache's era, in which those versions were given out.
+    era: u64,
     /// Events that came while a write was in flight. The lock only makes the closures `Sync`.
     deferred: Vec<(Version, parking_lot::Mutex<Wake>)>,
 }
@@ -62,6 +64,14 @@ impl Version {
 }
 
 impl Account {
+    /// After a rewind, someone else's change can have the version of an earlier write of ours.
+    pub(super) fn in_era(&mut self, era: u64) -> &mut Self {
+        if std::mem::replace(&mut self.era, era) != era {
+            self.echoes.clear();
+        }
+        self
+    }
+
     pub(super) fn begin(&mut self) {
         self.in_flight += 1;
     }

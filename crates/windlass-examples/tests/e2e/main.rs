@@ -3,7 +3,6 @@
 
 #![cfg(test)]
 
-mod convergence;
 mod cronjob;
 mod database;
 mod node_agent;

@@ -1,9 +1,12 @@
+use std::time::Duration;
+
 use serde_json::json;
 use windlass_testenv::Process;
+use windlass_testenv::{Convergence, Run};
 
 use crate::tour::Tour;
 
-pub(crate) const MANIFESTS: &str = "
+const MANIFESTS: &str = "
 apiVersion: v1
 kind: ServiceAccount
 metadata: {name: web}
@@ -40,4 +43,28 @@ async fn tour() {
     for path in &owned {
         tour.sees_gone(path).await;
     }
+}
+
+/// The other examples have scenarios on the simulator. This one runs on kube-runtime's own clock.
+#[tokio::test]
+async fn it_converges() {
+    let tour = Tour::apart().await;
+    let create = |run: Run| async move {
+        let labels = json!({"example.com/manifests": ""});
+        let source = json!({
+            "apiVersion": "v1", "kind": "ConfigMap",
+            "metadata": {"namespace": run.namespace(), "name": "source", "labels": labels},
+            "data": {"manifests": MANIFESTS},
+        });
+        run.apply(&source).await
+    };
+    let delete = |run: Run| async move { run.delete(&run.path("v1", "configmaps/source")).await };
+    let check = Convergence::of_program(|run| run.command(env!("CARGO_BIN_EXE_on-kube-runtime")))
+        .step("create", create)
+        .until(|state| state.objects().count() == 3)
+        .step("delete", delete)
+        .until(|state| state.objects().next().is_none())
+        .schedules("seeds=0..1")
+        .quiet_period(Duration::from_millis(500));
+    assert!(check.check(tour.plane).await.unwrap().faults > 0);
 }

@@ -24,6 +24,12 @@ impl Tour {
         Self::on(ControlPlane::shared().await.unwrap()).await
     }
 
+    /// On a control plane apart from the other tours, whose controllers act in every namespace.
+    pub(crate) async fn apart() -> Self {
+        static PLANE: tokio::sync::OnceCell<ControlPlane> = tokio::sync::OnceCell::const_new();
+        Self::on(PLANE.get_or_try_init(ControlPlane::start).await.unwrap()).await
+    }
+
     pub(crate) async fn on(plane: &'static ControlPlane) -> Self {
         Self {
             plane,

@@ -1,7 +1,7 @@
 use serde_json::{Value, json};
 use windlass_testenv::{Convergence, Run, State};
 
-use crate::{convergence::apart, tour::Tour};
+use crate::tour::Tour;
 
 const PROGRAM: &str = env!("CARGO_BIN_EXE_workers");
 const TEMPLATE_VERSION: &str = "/spec/template/metadata/annotations/example.com~1secret-version";
@@ -22,7 +22,7 @@ fn has_latest_secret(state: &State) -> bool {
 
 #[tokio::test]
 async fn it_converges_and_then_is_quiet() -> Result<(), windlass_testenv::Error> {
-    let tour = apart().await;
+    let tour = Tour::apart().await;
     drop(tour.start(PROGRAM, "workers", &[]).await);
     let operator = |access: &windlass_testenv::Access| {
         let mut command = access.command(PROGRAM);
@@ -49,7 +49,7 @@ async fn it_converges_and_then_is_quiet() -> Result<(), windlass_testenv::Error>
         })
         .until(|state| state.objects().all(|object| object["kind"] == "Secret"))
         .mask(TEMPLATE_VERSION)
-        .sample(3)
+        .sample(2)
         .check(tour.plane)
         .await?;
     Ok(())

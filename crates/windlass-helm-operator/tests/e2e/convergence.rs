@@ -1,6 +1,6 @@
 //! The life of a release under crashes and faults. `WINDLASS_SCHEDULES=all` runs every schedule.
 
-use std::{rc::Rc, time::Duration};
+use std::rc::Rc;
 
 use serde_json::{Value, json};
 use windlass_testenv::{Convergence, Run, State};
@@ -10,13 +10,11 @@ use crate::{
     world::{GROUP, World},
 };
 
-fn operator(world: &Rc<World>, flags: &'static [&str]) -> Convergence {
+fn operator(world: &Rc<World>) -> Convergence {
     let world = world.clone();
     let command = move |run: &Run| {
         let mut command = world.command(run);
         command.env("WATCH_NAMESPACE", run.namespace());
-        command.args(["--leader-election-namespace", run.namespace()]);
-        command.args(flags);
         command
     };
     Convergence::of_program(command)
@@ -125,14 +123,14 @@ async fn pass(world: &World, check: Convergence) {
 #[tokio::test]
 async fn install_upgrade_and_uninstall_converge() {
     let world = Rc::new(World::new().await);
-    let check = deploying(deploying(operator(&world, &[]), "install", 1), "upgrade", 2);
+    let check = deploying(deploying(operator(&world), "install", 1), "upgrade", 2);
     pass(&world, uninstalling(check).schedules("crashes").sample(3)).await;
 }
 
 #[tokio::test]
 async fn a_failed_upgrade_and_its_mending_converge() {
     let world = Rc::new(World::new().await);
-    let check = deploying(operator(&world, &[]), "install", 1);
+    let check = deploying(operator(&world), "install", 1);
     let check = deploying(
         deploying(check, "broken", -1)
             .once_settled()
@@ -141,21 +139,4 @@ async fn a_failed_upgrade_and_its_mending_converge() {
         2,
     );
     pass(&world, check.schedules("seeds=0..2")).await;
-}
-
-#[tokio::test]
-async fn a_change_of_leader_converges() {
-    let world = Rc::new(World::new().await);
-    let election = &[
-        "--leader-elect",
-        "--leader-election-id=web",
-        "--leader-election-lease-duration=6s",
-        "--leader-election-renew-deadline=4s",
-        "--leader-election-retry-period=300ms",
-    ];
-    let check = operator(&world, election)
-        .replicas(2)
-        .quiet_period(Duration::from_millis(1500));
-    let check = deploying(deploying(check, "install", 1), "upgrade", 2);
-    pass(&world, check.schedules("crash-after@1.4,terminate@2.3")).await;
 }

@@ -7,8 +7,10 @@ use serde_json::Value;
 use super::{Rewrite, State};
 use crate::json::{self, text};
 
-const MASKED: [&str; 8] = [
+const MASKED: [&str; 9] = [
     "/metadata/annotations/deprecated.daemonset.template.generation",
+    // A child that once carried its owner's spare inventory keeps it.
+    "/metadata/annotations/windlass.dev~1inventory",
     "/metadata/generation",
     "/metadata/managedFields",
     "/metadata/resourceVersion",
@@ -18,11 +20,7 @@ const MASKED: [&str; 8] = [
     "/spec/healthCheckNodePort",
 ];
 /// Windlass's own labels and annotations that hold digests, or a history of UIDs.
-const BOOKKEEPING: [&str; 3] = [
-    "inventory.windlass.dev/",
-    "windlass.dev/digest",
-    "windlass.dev/inventory",
-];
+const BOOKKEEPING: [&str; 2] = ["inventory.windlass.dev/", "windlass.dev/digest"];
 const DIFFERENCES_SHOWN: usize = 12;
 
 /// By description. Objects with generated names share one, and are sorted.

@@ -90,11 +90,22 @@ impl Managers {
         self.0.is_empty()
     }
 
+    pub(crate) fn len(&self) -> usize {
+        self.0.len()
+    }
+
     pub(crate) fn write_into(&self, object: &mut Value) {
+        if !self.is_empty() {
+            crate::json::set(object, "metadata.managedFields", self.to_wire());
+        }
+    }
+
+    pub(crate) fn to_wire(&self) -> Value {
         let mut entries: Vec<_> = self.0.iter().collect();
         entries.sort_by_key(|(manager, entry)| {
             let is_update = manager.updated_in.is_some();
-            (is_update, &entry.time, &manager.name, &entry.api_version)
+            let names = (&manager.name, &entry.api_version, &manager.subresource);
+            (is_update, &entry.time, names)
         });
         let wire = entries.into_iter().map(|(manager, entry)| {
             let operation = manager.updated_in.as_ref().map_or("Apply", |_| "Update");
@@ -111,14 +122,14 @@ impl Managers {
             }
             wire
         });
-        if !self.is_empty() {
-            crate::json::set(object, "metadata.managedFields", wire.collect::<Value>());
-        }
+        wire.collect()
     }
 
     /// Gives the writer what it changed. Others lose those fields.
     pub(crate) fn update(&mut self, writer: &Writer<'_>, old: &Value, new: &Value) {
-        let Comparison { mut written, .. } = self.yield_to(None, writer.compare(old, new));
+        let changes = writer.compare(old, new);
+        self.yield_to(None, &changes);
+        let mut written = changes.settable.written;
         written.subtract(&UNOWNED);
         if written.is_empty() {
             return;
@@ -154,7 +165,7 @@ impl Managers {
         }
         let changes = writer.compare(live, &object);
         if !force {
-            self.require_no_conflict(&changes.written)?;
+            self.require_no_conflict(&changes)?;
         }
         claimed.subtract(&UNOWNED);
         let entry = Entry {
@@ -166,22 +177,22 @@ impl Managers {
             },
         };
         self.0.insert(manager.clone(), entry);
-        self.yield_to(Some(&manager), changes);
+        self.yield_to(Some(&manager), &changes);
         Ok(object)
     }
 
-    fn yield_to(&mut self, applier: Option<&Manager>, changes: Comparison) -> Comparison {
+    fn yield_to(&mut self, applier: Option<&Manager>, changes: &Changes<'_>) {
         self.0.retain(|manager, entry| {
             if Some(manager) != applier {
+                let changes = changes.as_seen_by(entry);
                 entry.fields.subtract(&changes.written);
                 entry.fields.subtract(&changes.removed);
             }
             !entry.fields.is_empty()
         });
-        changes
     }
 
-    fn require_no_conflict(&self, written: &FieldSet) -> Result<()> {
+    fn require_no_conflict(&self, changes: &Changes<'_>) -> Result<()> {
         let (mut causes, mut lines) = (Vec::new(), Vec::new());
         for (manager, entry) in &self.0 {
             let mut message = format!("conflict with {:?}", manager.name);
@@ -191,7 +202,11 @@ impl Managers {
             if let Some(api_version) = &manager.updated_in {
                 message = format!("{message} using {api_version}");
             }
-            for field in entry.fields.intersection(written).paths() {
+            for field in (entry
+                .fields
+                .intersection(&changes.as_seen_by(entry).written))
+            .paths()
+            {
                 lines.push(format!("{message}: {field}"));
                 let reason = "FieldManagerConflict";
                 causes.push(json!({"reason": reason, "message": message, "field": field}));
@@ -245,18 +260,27 @@ impl Managers {
             })
     }
 
-    /// The owners of `field`, as owners of `renamed` in another object.
-    pub(crate) fn project(&self, field: &FieldSet, renamed: &FieldSet) -> Self {
+    /// The owners of `field`, as owners of `renamed` in an object of another API version.
+    pub(crate) fn project(&self, field: &FieldSet, renamed: &FieldSet, api_version: &str) -> Self {
         let owners = (self.0.iter()).filter(|(_, it)| !it.fields.intersection(field).is_empty());
         let projected = owners.map(|(manager, entry)| {
-            let mut entry = entry.clone();
-            entry.fields = renamed.clone();
-            (manager.clone(), entry)
+            let manager = Manager {
+                updated_in: manager.updated_in.as_ref().map(|_| api_version.to_owned()),
+                ..manager.clone()
+            };
+            let entry = Entry {
+                fields: renamed.clone(),
+                api_version: api_version.to_owned(),
+                time: entry.time.clone(),
+            };
+            (manager, entry)
         });
         Self(projected.collect())
     }
 
-    /// Makes the managers of `owners` the only owners of `field`. A new entry gets no time.
+    /// Makes the managers of `owners` the only owners of `field`, as the server does after a write
+    /// to `/scale`. An updater is not recognized across API versions, so it gets a second entry with
+    /// no time, which the next write drops.
     pub(crate) fn reassign(&mut self, field: &FieldSet, owners: &Self, api_version: &str) {
         self.0.retain(|manager, entry| {
             if !owners.0.contains_key(manager) {
@@ -265,15 +289,10 @@ impl Managers {
             !entry.fields.is_empty()
         });
         for manager in owners.0.keys() {
-            let mut manager = manager.clone();
-            if manager.updated_in.as_deref() == Some("autoscaling/v1") {
-                manager.updated_in = Some(api_version.to_owned());
+            let entry = self.0.entry(manager.clone()).or_default();
+            if entry.fields.intersection(field).is_empty() {
+                (entry.fields, entry.api_version) = (field.clone(), api_version.to_owned());
             }
-            self.0.entry(manager).or_insert_with(|| Entry {
-                fields: field.clone(),
-                api_version: api_version.to_owned(),
-                time: None,
-            });
         }
     }
 }
@@ -292,10 +311,33 @@ impl Writer<'_> {
         }
     }
 
-    fn compare(&self, old: &Value, new: &Value) -> Comparison {
-        let mut changes = compare(self.ty, Some(old), Some(new));
-        changes.written.subtract_trees(&self.ignored);
-        changes.removed.subtract_trees(&self.ignored);
-        changes
+    fn compare(&self, old: &Value, new: &Value) -> Changes<'_> {
+        let all = compare(self.ty, Some(old), Some(new));
+        let (mut written, mut removed) = (all.written.clone(), all.removed.clone());
+        written.subtract_trees(&self.ignored);
+        removed.subtract_trees(&self.ignored);
+        Changes {
+            api_version: self.api_version,
+            settable: Comparison { written, removed },
+            all,
+        }
+    }
+}
+
+/// What one request changes.
+struct Changes<'a> {
+    api_version: &'a str,
+    /// Without the fields that its endpoint cannot set.
+    settable: Comparison,
+    all: Comparison,
+}
+
+impl Changes<'_> {
+    /// The server knows what an endpoint cannot set only in the request's own version.
+    fn as_seen_by(&self, entry: &Entry) -> &Comparison {
+        match entry.api_version == self.api_version {
+            true => &self.settable,
+            false => &self.all,
+        }
     }
 }

@@ -22,15 +22,19 @@ pub(super) struct Draft {
     pub(super) warnings: Vec<String>,
     /// What etcd would hold differently from how it reads back.
     pub(super) quirk: Option<Value>,
+    /// Whether it is stored with two entries of one manager, so that any write changes it.
+    pub(super) has_twins: bool,
 }
 
 impl Draft {
     pub(super) fn of(stored: &Value) -> Self {
         let mut object = stored.clone();
-        let managers = json::remove(&mut object, "metadata.managedFields").unwrap_or_default();
+        let wire = json::remove(&mut object, "metadata.managedFields").unwrap_or_default();
+        let managers = Managers::parse(&wire).unwrap_or_default();
         Self {
             object,
-            managers: Managers::parse(&managers).unwrap_or_default(),
+            has_twins: managers.len() < items(&wire).len(),
+            managers,
             warnings: Vec::new(),
             quirk: None,
         }
@@ -92,6 +96,7 @@ impl Draft {
         let odd = raw.iter().flat_map(json::entries).filter(is_odd);
         let odd: Vec<_> = odd.map(|entry| json!(entry)).collect();
         Ok(Self {
+            has_twins: false,
             quirk: (!odd.is_empty()).then(|| odd.into()),
             object,
             managers,
@@ -154,6 +159,7 @@ impl Draft {
             managers,
             warnings,
             quirk: None,
+            has_twins: false,
         })
     }
 }
@@ -194,16 +200,24 @@ fn patch(call: &Call<'_>, resource: &Resource, live: &Draft) -> Result<Value> {
         JSON_PATCH => {
             let steps: json_patch::Patch =
                 serde_json::from_value(patch).map_err(Error::bad_request)?;
-            for mut step in steps.0 {
-                // Unlike the standard, the server lets `replace` add a field.
-                if let PatchOperation::Replace(ReplaceOperation { path, value }) = &step
-                    && object.pointer(path.as_str()).is_none()
+            for step in steps.0 {
+                let path = step.path();
+                let is_missing_field = object.pointer(path.as_str()).is_none()
                     && (path.parent().and_then(|it| object.pointer(it.as_str())))
-                        .is_some_and(Value::is_object)
-                {
-                    let (path, value) = (path.clone(), value.clone());
-                    step = PatchOperation::Add(AddOperation { path, value });
-                }
+                        .is_some_and(Value::is_object);
+                // Unlike the standard, the server lets `replace` add a field, and takes one that is
+                // missing for null.
+                let step = match step {
+                    PatchOperation::Replace(ReplaceOperation { path, value })
+                        if is_missing_field =>
+                    {
+                        PatchOperation::Add(AddOperation { path, value })
+                    }
+                    PatchOperation::Test(test) if is_missing_field && test.value.is_null() => {
+                        continue;
+                    }
+                    step => step,
+                };
                 json_patch::patch(&mut object, &[step]).map_err(Error::invalid)?;
             }
         }

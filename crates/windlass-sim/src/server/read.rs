@@ -23,18 +23,15 @@ pub(super) struct Filter {
 
 impl Filter {
     pub(super) fn of(call: &Call<'_>) -> Result<Self> {
-        let terms = call.parameter("fieldSelector").split(',');
+        let terms = terms_of(call.parameter("fieldSelector"));
         let fields = terms.filter(|term| !term.is_empty()).map(|term| {
-            if term.contains('\\') {
-                return Err(Error::not_modelled("escapes in a field selector"));
-            }
             let split = |(sign, equal)| term.split_once(sign).zip(Some(equal));
             let signs = [("!=", false), ("==", true), ("=", true)];
             let ((key, value), equal) = (signs.into_iter().find_map(split))
                 .ok_or_else(|| Error::bad_request(format!("invalid selector: {term:?}")))?;
             let path = (call.resource.selectable(key))
                 .ok_or_else(|| Error::bad_request(format!("field label not supported: {key}")))?;
-            Ok((path.to_owned(), value.to_owned(), equal))
+            Ok((path.to_owned(), unescape(value)?, equal))
         });
         Ok(Self {
             namespace: call.target.namespace.clone(),
@@ -61,6 +58,29 @@ impl Filter {
             && self.fields.iter().all(has_field)
             && (self.labels.selects_everything() || has_labels())
     }
+}
+
+/// Splits a field selector at the commas that no backslash escapes.
+fn terms_of(selector: &str) -> impl Iterator<Item = &str> {
+    let mut is_escaped = false;
+    selector.split(move |character| {
+        let splits = character == ',' && !is_escaped;
+        is_escaped = character == '\\' && !is_escaped;
+        splits
+    })
+}
+
+fn unescape(value: &str) -> Result<String> {
+    let mut characters = value.chars();
+    let next = || {
+        Some(match characters.next()? {
+            '\\' => (characters.next()).filter(|it| matches!(it, '\\' | ',' | '=')),
+            '=' => None,
+            plain => Some(plain),
+        })
+    };
+    let text: Option<String> = std::iter::from_fn(next).collect();
+    text.ok_or_else(|| Error::bad_request(format!("invalid field selector value: {value:?}")))
 }
 
 impl Server {

@@ -11,37 +11,45 @@ use crate::fields::FieldSet;
 use crate::json;
 use crate::kinds::{Resource, SCALE};
 
+/// What the server puts in the `Scale` of a custom object that has no count.
+const UNSET: i64 = i32::MIN as i64;
+
 impl Server {
     pub(super) fn scale(&mut self, call: &Call<'_>) -> Result<Answer> {
         let (resource, name) = (&call.resource, &call.target.name);
         let stored = self.stored(call).ok_or_else(|| resource.not_found(name))?;
         let path = resource.scale_paths().wanted;
-        if call.verb != Verb::Update && json::get(&stored, path).is_null() {
-            let message = format!("the spec replicas field \".{path}\" does not exist");
-            return Err(match call.verb {
-                Verb::Get => Error::new(500, "InternalError", message),
-                _ => Error::not_modelled(format!("a patch of a scale when {message}")),
-            });
-        }
-        if call.verb == Verb::Get {
-            return Ok(Answer::new(200, scale_of(resource, &stored)));
+        let is_unset = json::get(&stored, path).is_null();
+        let lack = |what| format!("the spec replicas field \".{path}\" {what}");
+        match call.verb {
+            Verb::Get if is_unset => {
+                return Err(Error::new(500, "InternalError", lack("does not exist")));
+            }
+            Verb::Get => return Ok(Answer::new(200, scale_of(resource, &stored))),
+            _ => {}
         }
 
         let (field, in_scale) = (FieldSet::of([path]), FieldSet::of(["spec.replicas"]));
         let parent = Draft::of(&stored);
         let mut live = Draft::of(&scale_of(resource, &stored));
-        live.managers = parent.managers.project(&field, &in_scale);
+        if is_unset {
+            json::set(&mut live.object, "spec.replicas", UNSET);
+        }
+        live.managers = (parent.managers).project(&field, &in_scale, &SCALE.api_version);
+        let scale = Draft::revise(call, &SCALE, &live)?;
         if call.is_apply() && resource.is_custom() {
             // A fault of the real server's.
             return Err(Error::unclassified(
                 "cannot convert a Scale to autoscaling/v1",
             ));
         }
-        let scale = Draft::revise(call, &SCALE, &live)?;
         if json::name(&scale.object) != name {
             return Err(Error::bad_request("the name does not match the URL's"));
         }
         let replicas = scale.object["spec"]["replicas"].as_i64().unwrap_or(0);
+        if replicas == UNSET {
+            return Err(Error::bad_request(lack("cannot be empty")));
+        }
 
         let mut draft = parent.clone();
         json::set(&mut draft.object, path, replicas);
@@ -50,7 +58,7 @@ impl Server {
                 json::copy(&mut draft.object, &scale.object, precondition);
             }
         }
-        let owners = scale.managers.project(&in_scale, &field);
+        let owners = (scale.managers).project(&in_scale, &field, &SCALE.api_version);
         (draft.managers).reassign(&field, &owners, &resource.api_version);
         let written = self.update(call, draft, &parent)?;
         Ok(Answer::new(200, scale_of(resource, &written.body)))

@@ -106,12 +106,15 @@ impl Server {
         }
         self.complete(call, &mut draft.object, Some(old))?;
         let is_stored_alike = draft.quirk.as_ref() == self.quirks.get(json::uid(old));
-        let outcome =
-            match draft.object == *old && draft.managers == live.managers && is_stored_alike {
-                _ if is_deleted => Outcome::Deleted,
-                true => Outcome::Unchanged,
-                false => Outcome::Updated,
-            };
+        let is_the_same = is_stored_alike
+            && !live.has_twins
+            && draft.object == *old
+            && draft.managers.to_wire() == live.managers.to_wire();
+        let outcome = match is_the_same {
+            _ if is_deleted => Outcome::Deleted,
+            true => Outcome::Unchanged,
+            false => Outcome::Updated,
+        };
         Ok(self.answer(call, 200, draft, outcome))
     }
 

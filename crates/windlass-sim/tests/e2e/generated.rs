@@ -8,6 +8,8 @@ use windlass_testenv::ControlPlane;
 use crate::generate::{Generator, definitions};
 use crate::twins::{Step, Twins};
 
+/// A range, and those that have shown a difference which is now mended.
+const USUAL_SEEDS: &str = "0..120,421,491,853,888,903,999,1087,1264,1325";
 const AT_ONCE: usize = 4;
 /// A sequence that differs is run again if the clock may be the cause.
 const ATTEMPTS: usize = 5;
@@ -29,7 +31,7 @@ async fn generated_writes_fare_as_on_the_real_server() {
     let chosen = std::env::var("WINDLASS_SEEDS").ok();
     let seeds = chosen
         .as_deref()
-        .unwrap_or("0..120")
+        .unwrap_or(USUAL_SEEDS)
         .split(',')
         .flat_map(|word| {
             let number = |text: &str| text.parse::<u64>().unwrap();

@@ -149,7 +149,13 @@ impl Side {
             let name = if is_ours { "$namespace" } else { name };
             self.last_seen.insert(name.to_owned(), body.clone());
         }
-        self.anonymous(json!({"code": code, "body": body}))
+        let mut heard = self.anonymous(json!({"code": code, "body": body}));
+        // Generated names are in another order on each server.
+        if let Some(Value::Array(items)) = heard.pointer_mut("/body/items") {
+            let name = |it: &Value| it["metadata"]["name"].as_str().map(str::to_owned);
+            items.sort_by_key(|it| name(it).filter(|it| it.starts_with("<name")));
+        }
+        heard
     }
 
     /// Numbers what each server chooses for itself, so that only its pattern is compared.

@@ -28,3 +28,10 @@ fn a_run_that_an_etcd_restore_has_undone_is_started_again() {
 fn a_view_that_is_behind_the_server_causes_no_deletion() {
     assert_passes("reflector", 54, 1);
 }
+
+#[test]
+fn an_edit_that_gets_the_version_of_an_undone_write_is_no_echo() {
+    assert_passes("smallest", 2897, 1);
+    assert_passes("node-agent", 1438, 1);
+    assert_passes("operator", 1069, 1);
+}

@@ -1,4 +1,4 @@
-//! A namespace, a proxy, and a controller of the ConfigMaps there.
+//! A simulated cluster, and a controller of its ConfigMaps.
 
 use std::{sync::Arc, time::Duration};
 
@@ -10,17 +10,17 @@ use windlass_cache::{Cache, Query};
 use windlass_controller::{
     Controller, ControllerBuilder, ControllerError, Error, Handle, KeyReport,
 };
-use windlass_object::Key;
-use windlass_testenv::{ControlPlane, Proxy, eventually};
+use windlass_object::{Key, Random};
+use windlass_sim::{Cluster, Fault};
+use windlass_testenv::eventually;
 
 use crate::puppet::{Log, Puppet};
 
 pub(crate) const HOUR: Duration = Duration::from_secs(3600);
+const SEED: u64 = 0;
 
 pub(crate) struct Rig {
-    pub(crate) plane: &'static ControlPlane,
-    pub(crate) proxy: Proxy,
-    pub(crate) namespace: String,
+    pub(crate) cluster: Cluster,
     pub(crate) cache: Cache,
     pub(crate) log: Arc<Log>,
 }
@@ -32,17 +32,19 @@ pub(crate) struct Running {
 }
 
 impl Rig {
-    pub(crate) async fn new() -> Self {
-        let plane = ControlPlane::shared().await.unwrap();
-        let (proxy, namespace) = (plane.proxy().unwrap(), plane.namespace().await.unwrap());
-        let cache = Cache::builder(proxy.client()).namespaces([&namespace]);
+    pub(crate) fn new() -> Self {
+        let cluster = Cluster::new(SEED);
+        let cache = Cache::builder(cluster.client()).namespaces(["default"]);
         Self {
-            plane,
-            proxy,
-            namespace,
-            cache: cache.build(),
+            cluster,
+            cache: cache.random(Random::with_seed(SEED)).build(),
             log: Log::new(),
         }
+    }
+
+    /// Has each request for a resource meet `fault`, until the cluster is healed.
+    pub(crate) fn disturb(&self, resource: &'static str, fault: Fault) {
+        (self.cluster).disturb(move |it| (it.resource() == resource).then_some(fault));
     }
 
     pub(crate) fn builder(&self) -> ControllerBuilder {
@@ -55,44 +57,35 @@ impl Rig {
     }
 
     pub(crate) fn key(&self, name: &str) -> Key {
-        Key::namespaced(&self.namespace, name)
-    }
-
-    pub(crate) fn path(&self, plural: &str, name: &str) -> String {
-        format!("/api/v1/namespaces/{}/{plural}/{name}", self.namespace)
+        Key::namespaced("default", name)
     }
 
     /// Creates or changes the ConfigMap that tells the puppet what to do.
-    pub(crate) async fn put(&self, name: &str, act: &str) -> Value {
-        let metadata = json!({"namespace": self.namespace, "name": name});
+    pub(crate) fn put(&self, name: &str, act: &str) -> Value {
+        let metadata = json!({"name": name});
         let map = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": {"act": act}});
-        self.plane.apply(&map).await.unwrap()
+        self.cluster.apply(&map).unwrap()
     }
 
-    pub(crate) async fn put_child(
-        &self,
-        owner: &Value,
-        api_version: &str,
-        kind: &str,
-        label: &str,
-    ) {
+    pub(crate) fn put_child(&self, owner: &Value, api_version: &str, kind: &str, label: &str) {
         let Value::Object(meta) = &owner["metadata"] else {
             panic!("no metadata in {owner}")
         };
         let reference = json!({"apiVersion": "v1", "kind": "ConfigMap", "name": meta["name"], "uid": meta["uid"], "controller": true});
-        let metadata = json!({"namespace": self.namespace, "name": "child", "labels": {"mark": label}, "ownerReferences": [reference]});
+        let metadata =
+            json!({"name": "child", "labels": {"mark": label}, "ownerReferences": [reference]});
         let child = json!({"apiVersion": api_version, "kind": kind, "metadata": metadata});
-        self.plane.apply(&child).await.unwrap();
+        self.cluster.apply(&child).unwrap();
     }
 
-    pub(crate) async fn put_secret(&self, owner: &Value, label: &str) {
-        self.put_child(owner, "v1", "Secret", label).await;
+    pub(crate) fn put_secret(&self, owner: &Value, label: &str) {
+        self.put_child(owner, "v1", "Secret", label);
     }
 
     /// Returns once a controller with one worker has handled every earlier change of a ConfigMap.
     pub(crate) async fn flush(&self) {
         let name = format!("flush-{}", self.log.names().len());
-        self.put(&name, "done").await;
+        self.put(&name, "done");
         self.log.run(&name, 1).await;
     }
 }

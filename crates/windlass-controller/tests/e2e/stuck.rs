@@ -5,17 +5,17 @@ use std::sync::atomic::Ordering::SeqCst;
 use serde_json::{Value, json};
 use windlass_cache::Detail;
 
-use super::{manifests::*, world::World};
+use super::{manifests::*, world::SimulatedWorld};
 
-async fn with_cleanup(selector: &str) -> World {
-    let mut world = World::idle().await;
+async fn with_cleanup(selector: &str) -> SimulatedWorld {
+    let mut world = SimulatedWorld::idle().await;
     (world.has_cleanup, world.selector) = (true, selector.parse().unwrap());
     world.start();
     world.converge([cluster_role(&world.namespace)]).await;
     world
 }
 
-async fn assert_deletable(world: &World) {
+async fn assert_deletable(world: &SimulatedWorld) {
     world.delete(&world.owner_path()).await;
     world.until_gone(&world.owner_path()).await;
     assert_eq!(
@@ -26,7 +26,7 @@ async fn assert_deletable(world: &World) {
     );
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn an_owner_that_no_longer_decodes_can_be_deleted() {
     let world = with_cleanup("").await;
     world.declare(json!({"children": "none"})).await;
@@ -40,7 +40,7 @@ async fn an_owner_that_no_longer_decodes_can_be_deleted() {
     assert_eq!(world.events("CleanupSkipped").await.len(), 1);
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn an_owner_that_has_left_the_selector_is_finalized_by_its_last_manager() {
     let mut world = with_cleanup("!moved").await;
     world.stop().await;
@@ -55,9 +55,9 @@ async fn an_owner_that_has_left_the_selector_is_finalized_by_its_last_manager() 
     assert_eq!(world.calls.cleanups.load(SeqCst), 1);
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_controller_that_watches_only_metadata_has_children_and_status() {
-    let mut world = World::idle().await;
+    let mut world = SimulatedWorld::idle().await;
     world.detail = Detail::Metadata;
     world.start();
     world.declare(json!({})).await;

@@ -6,24 +6,24 @@ use windlass_testenv::eventually;
 
 use super::{
     manifests::*,
-    world::{INTERVAL, PAUSED, World},
+    world::{INTERVAL, PAUSED, SimulatedWorld},
 };
 
 const SETTINGS: &str = "configmaps/settings";
 
-async fn cause_drift(world: &World) {
+async fn cause_drift(world: &SimulatedWorld) {
     world
         .patch(SETTINGS, json!({"data": {"key": "edited"}}))
         .await;
 }
 
-async fn assert_drift_stays(world: &mut World) {
+async fn assert_drift_stays(world: &mut SimulatedWorld) {
     world.assert_no_write_across_restart().await;
     assert_eq!(world.get(SETTINGS).await["data"]["key"], "edited");
 }
 
-async fn with_interval_zero(policy: Policy) -> World {
-    let mut world = World::idle().await;
+async fn with_interval_zero(policy: Policy) -> SimulatedWorld {
+    let mut world = SimulatedWorld::idle().await;
     world.policy = policy;
     world
         .declare(json!({"children": [plain("settings")]}))
@@ -34,7 +34,7 @@ async fn with_interval_zero(policy: Policy) -> World {
     world
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn interval_zero_repairs_nothing_across_a_restart_until_the_spec_changes() {
     let mut world = with_interval_zero(Policy::default()).await;
     cause_drift(&world).await;
@@ -45,7 +45,7 @@ async fn interval_zero_repairs_nothing_across_a_restart_until_the_spec_changes()
     world.get("configmaps/more").await;
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn raising_the_interval_from_zero_resumes_repair() {
     let mut world = with_interval_zero(Policy::default()).await;
     cause_drift(&world).await;
@@ -54,9 +54,9 @@ async fn raising_the_interval_from_zero_resumes_repair() {
     world.until(SETTINGS, "/data/key", "desired").await;
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn the_interval_sets_a_timer() {
-    let world = World::with([plain("settings")]).await;
+    let world = SimulatedWorld::with([plain("settings")]).await;
     let due = eventually("a timer", || async {
         world.next_run_in().filter(|it| !it.is_zero())
     });
@@ -67,9 +67,9 @@ async fn the_interval_sets_a_timer() {
     eventually("runs with no event", || async { runs() >= before + 3 }).await;
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_bad_interval_is_shown_changes_nothing_and_never_blocks_deletion() {
-    let mut world = World::new().await;
+    let mut world = SimulatedWorld::new().await;
     let role = format!("clusterroles/{}", world.namespace);
     world
         .converge([plain("settings"), cluster_role(&world.namespace)])
@@ -87,16 +87,16 @@ async fn a_bad_interval_is_shown_changes_nothing_and_never_blocks_deletion() {
     assert_eq!(world.find(&role).await, None);
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn each_sort_of_pause_shows_in_status_and_its_end_wakes_the_object() {
     let switch = Pause::default();
-    let mut world = World::idle().await;
+    let mut world = SimulatedWorld::idle().await;
     world.policy = Policy::default().pause(switch.clone());
     world.start();
     world.converge([plain("settings")]).await;
     let namespace = format!("/api/v1/namespaces/{}", world.namespace);
     for reason in ["ObjectPaused", "NamespacePaused", "ControllerPaused"] {
-        let set = async |world: &World, on: bool| {
+        let set = async |world: &SimulatedWorld, on: bool| {
             let value = on.then_some("true");
             match reason {
                 "ObjectPaused" => world.annotate(PAUSED, value).await,
@@ -117,7 +117,7 @@ async fn each_sort_of_pause_shows_in_status_and_its_end_wakes_the_object() {
     }
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_spec_edit_made_during_a_pause_applies_at_its_end_with_interval_zero() {
     let switch = Pause::default();
     let world = with_interval_zero(Policy::default().pause(switch.clone())).await;
@@ -131,9 +131,9 @@ async fn a_spec_edit_made_during_a_pause_applies_at_its_end_with_interval_zero()
     world.get("configmaps/later").await;
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_controller_may_name_its_own_annotations() {
-    let mut world = World::idle().await;
+    let mut world = SimulatedWorld::idle().await;
     world.policy = Policy::default().gate(Gate::default().pause_key("example.com/hold"));
     world
         .declare(json!({"children": [plain("settings")]}))

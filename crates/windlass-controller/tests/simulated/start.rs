@@ -1,16 +1,17 @@
 use std::time::Duration;
 
 use k8s_openapi::api::core::v1::Secret;
-use windlass_cache::{Cache, Query};
+use windlass_cache::Query;
 use windlass_controller::{Source, Wake};
 use windlass_object::Gvk;
-use windlass_testenv::{Fault, Match, allow, eventually, schemaless_crd};
+use windlass_sim::Fault;
+use windlass_testenv::{eventually, schemaless_crd};
 
-use crate::rig::{Rig, Running};
+use crate::rig::{HOUR, Rig, Running};
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_setting_that_cannot_work_is_named() {
-    let rig = Rig::new().await;
+    let rig = Rig::new();
     for (builder, cause) in [
         (rig.builder().concurrency(0), "a concurrency of at least 1"),
         (rig.builder().timeout(Duration::ZERO), "above zero"),
@@ -21,14 +22,12 @@ async fn a_setting_that_cannot_work_is_named() {
     }
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn workers_start_when_every_source_has_handled_its_list() {
-    let rig = Rig::new().await;
-    let owner = rig.put("a", "done").await;
-    rig.put_secret(&owner, "old").await;
-    let held = rig
-        .proxy
-        .add(Match::any().resource("secrets"), Fault::hold());
+    let rig = Rig::new();
+    let owner = rig.put("a", "done");
+    rig.put_secret(&owner, "old");
+    rig.disturb("secrets", Fault::Delay(Duration::from_secs(30)));
     let running = Running::start(rig.builder().watch(Source::owned(Query::of::<Secret>())));
     eventually("a wait for Secrets alone", || async {
         matches!(&running.handle.waiting_for()[..], [kind] if kind.contains("Secret"))
@@ -36,48 +35,40 @@ async fn workers_start_when_every_source_has_handled_its_list() {
     .await;
     assert!(rig.log.names().is_empty());
 
-    held.remove();
+    rig.cluster.heal();
     rig.log.run("a", 1).await;
     rig.flush().await;
     assert_eq!(rig.log.runs("a").len(), 1);
     assert!(running.handle.waiting_for().is_empty());
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_shutdown_ends_a_start_that_waits() {
-    let rig = Rig::new().await;
-    let held = rig
-        .proxy
-        .add(Match::any().resource("configmaps"), Fault::hold());
+    let rig = Rig::new();
+    rig.disturb("configmaps", Fault::Delay(HOUR));
     let running = Running::start(rig.builder().sync_timeout(Duration::MAX));
-    held.wait_for_hits(1).await.unwrap();
+    tokio::time::sleep(Duration::from_secs(1)).await;
+    assert!(!running.handle.waiting_for().is_empty());
     running.stop().await.unwrap();
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_forbidden_kind_is_named_with_the_servers_reason() {
-    let mut rig = Rig::new().await;
-    let user = rig.plane.user().await.unwrap();
-    let rules = [allow(&["list", "watch"], "", &["configmaps"])];
-    user.grant(Some(&rig.namespace), rules).await.unwrap();
-    rig.cache = Cache::builder(user.client())
-        .namespaces([&rig.namespace])
-        .build();
-
+    let rig = Rig::new();
+    rig.disturb("secrets", Fault::Refuse(403));
     let builder = rig.builder().watch(Source::owned(Query::of::<Secret>()));
     let error = Running::start(builder).failure().await;
     assert!(
         error.contains("cannot watch") && error.contains("Secret"),
         "{error}"
     );
-    assert!(error.contains("forbidden"), "{error}");
+    assert!(error.contains("the test asked for"), "{error}");
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_list_that_never_ends_is_named_at_the_sync_timeout() {
-    let rig = Rig::new().await;
-    rig.proxy
-        .add(Match::any().resource("configmaps"), Fault::hold());
+    let rig = Rig::new();
+    rig.disturb("configmaps", Fault::Delay(HOUR));
     let builder = rig.builder().sync_timeout(Duration::from_millis(300));
     let error = Running::start(builder).failure().await;
     assert!(
@@ -86,9 +77,9 @@ async fn a_list_that_never_ends_is_named_at_the_sync_timeout() {
     );
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn its_own_kind_is_waited_for_and_named_if_it_never_comes() {
-    let (rig, group) = (Rig::new().await, "own.controller.windlass.dev");
+    let (rig, group) = (Rig::new(), "own.controller.windlass.dev");
     let query = Query::new(Gvk::new(group, "v1", "Knot"));
     let view = rig.cache.watch(query.clone());
     view.synced().await.unwrap();
@@ -103,23 +94,22 @@ async fn its_own_kind_is_waited_for_and_named_if_it_never_comes() {
     );
 
     let crd = schemaless_crd(group, "Knot");
-    rig.plane.install_crds([crd]).await.unwrap();
+    rig.cluster.apply(&crd).unwrap();
     let started = || async { patient.handle.waiting_for().is_empty() };
     eventually("the start", started).await;
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_secondary_kind_that_is_not_served_counts_as_empty_and_starts_when_it_appears() {
-    let (rig, group) = (Rig::new().await, "late.controller.windlass.dev");
-    let owner = rig.put("a", "done").await;
+    let (rig, group) = (Rig::new(), "late.controller.windlass.dev");
+    let owner = rig.put("a", "done");
     let knots = Source::owned(Query::new(Gvk::new(group, "v1", "Knot")));
     let _running = Running::start(rig.builder().watch(knots));
     rig.log.run("a", 1).await;
 
     let crd = schemaless_crd(group, "Knot");
-    rig.plane.install_crds([crd]).await.unwrap();
-    rig.put_child(&owner, &format!("{group}/v1"), "Knot", "new")
-        .await;
+    rig.cluster.apply(&crd).unwrap();
+    rig.put_child(&owner, &format!("{group}/v1"), "Knot", "new");
     eventually("a wake by the new kind", || async {
         let by_knot = |wake: &Wake| matches!(wake, Wake::Related(id) if id.gvk().kind() == "Knot");
         rig.log.runs("a").iter().any(|run| by_knot(&run.wake))

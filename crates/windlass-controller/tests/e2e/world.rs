@@ -1,6 +1,7 @@
-//! A controller whose objects list their own children, behind a proxy and in a namespace of its own.
+//! A controller whose objects list their own children, in a namespace of its own.
 
 use std::{
+    ops::Deref,
     sync::{
         Arc,
         atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst},
@@ -10,18 +11,20 @@ use std::{
 
 use futures::channel::mpsc;
 use serde_json::{Value, json};
-use tokio::{sync::OnceCell, task::JoinHandle, time::Instant};
+use tokio::{task::JoinHandle, time::Instant};
 use tokio_util::sync::CancellationToken;
 use windlass_actuation::{Actuator, Policy, StandardStatus, Subject};
 use windlass_cache::{Cache, Detail, Query};
 use windlass_controller::{Context, Controller, Error, Handle, Outcome, Reconciler, Source};
 use windlass_handler::Predicate;
 use windlass_object::{Gvk, Key, ObjectId, Selector};
-use windlass_testenv::{Access, ControlPlane, Match, Process, Proxy, eventually, schemaless_crd};
+use windlass_testenv::{Access, Process, eventually};
 
-use super::manifests::{plain, secret, with, without_status};
+use super::{
+    manifests::{plain, secret},
+    servers::{GROUP, Real, Server, Simulated},
+};
 
-const GROUP: &str = "actuation.example.com";
 pub(super) const INTERVAL: &str = "cnrm.cloud.google.com/reconcile-interval-in-seconds";
 pub(super) const DELETION_POLICY: &str = "cnrm.cloud.google.com/deletion-policy";
 pub(super) const PAUSED: &str = "windlass.dev/paused";
@@ -160,9 +163,11 @@ struct Running {
     task: JoinHandle<()>,
 }
 
-pub(super) struct World {
-    pub(super) plane: &'static ControlPlane,
-    pub(super) proxy: Proxy,
+pub(super) type World = WorldOn<Real>;
+pub(super) type SimulatedWorld = WorldOn<Simulated>;
+
+pub(super) struct WorldOn<S> {
+    server: S,
     pub(super) namespace: String,
     pub(super) calls: Arc<Calls>,
     pub(super) policy: Policy,
@@ -176,34 +181,31 @@ pub(super) struct World {
     running: Option<Running>,
 }
 
-async fn install_kinds(plane: &ControlPlane) {
-    let text = json!({"type": "string"});
-    let condition = json!({"type": "object", "properties": {"type": text, "status": text}});
-    let status =
-        json!({"conditions": {"type": "array", "items": condition}, "count": {"type": "integer"}});
-    let status = json!({"type": "object", "properties": status});
-    let spec = json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true});
-    let strict = json!({"type": "object", "properties": {"spec": spec, "status": status}});
-    let schema = "/spec/versions/0/schema/openAPIV3Schema";
-    let kinds = [
-        schemaless_crd(GROUP, "Bundle"),
-        with(schemaless_crd(GROUP, "Strict"), schema, strict),
-        without_status(schemaless_crd(GROUP, "Flat")),
-    ];
-    plane.install_crds(kinds).await.unwrap();
-    plane.refresh_garbage_collector().await.unwrap();
+impl<S> Deref for WorldOn<S> {
+    type Target = S;
+
+    fn deref(&self) -> &S {
+        &self.server
+    }
 }
 
 impl World {
+    /// With `--cascade=foreground` or `orphan`. It does not wait.
+    pub(super) async fn delete_owner(&self, cascade: &str) {
+        let mut delete = self.plane.command(self.plane.kubectl());
+        delete.args(["delete", "--wait=false", &format!("--cascade={cascade}")]);
+        delete.args(["-n", &self.namespace, &format!("bundles.{GROUP}/owner")]);
+        Process::run(&mut delete).await.unwrap();
+    }
+}
+
+impl<S: Server> WorldOn<S> {
     /// The controller is not started yet.
     pub(super) async fn idle() -> Self {
-        static KINDS: OnceCell<()> = OnceCell::const_new();
-        let plane = ControlPlane::shared().await.unwrap();
-        KINDS.get_or_init(|| install_kinds(plane)).await;
+        let (server, namespace) = S::open().await;
         Self {
-            plane,
-            proxy: plane.proxy().unwrap(),
-            namespace: plane.namespace().await.unwrap(),
+            server,
+            namespace,
             calls: Arc::default(),
             policy: Policy::default(),
             kind: "Bundle",
@@ -238,7 +240,8 @@ impl World {
     }
 
     pub(super) fn start(&mut self) {
-        let cache = Cache::new(self.user.as_ref().unwrap_or(&self.proxy).client());
+        let cache =
+            Cache::new((self.user.as_ref()).map_or_else(|| self.logged_client(), Access::client));
         let query = Query::new(self.gvk())
             .namespaces([&self.namespace])
             .labels(self.selector.clone())
@@ -286,7 +289,7 @@ impl World {
     }
 
     pub(super) async fn subject_and_cache(&self) -> (Subject, Cache) {
-        let cache = Cache::new(self.proxy.client());
+        let cache = Cache::new(self.logged_client());
         let owner = cache
             .read_live(&ObjectId::new(self.gvk(), self.key()))
             .await;
@@ -308,10 +311,12 @@ impl World {
         let (running, key) = (self.running.as_ref().unwrap(), self.key());
         let report = || running.handle.inspect(&key);
         eventually("the owner is cached", || async { report() }).await;
+        // In virtual time, an earlier run may have begun at this very instant.
+        tokio::time::sleep(Duration::from_millis(1)).await;
         let asked = Instant::now();
         running.pokes.unbounded_send(key.clone()).unwrap();
         eventually("a reconcile ends", || async {
-            report().filter(|it| it.last_run > Some(asked) && !it.in_progress)
+            report().filter(|it| it.last_run >= Some(asked) && !it.in_progress)
         })
         .await;
     }
@@ -326,24 +331,24 @@ impl World {
         for _ in 0..2 {
             self.reconcile().await;
         }
-        self.proxy.clear_log();
+        self.forget_requests();
         self.reconcile().await;
-        let requests = self
-            .proxy
-            .requests(Match::any().when(|it| it.verb != "watch"));
+        let requests = self.logged_requests();
         assert!(requests.is_empty(), "at rest: {requests:#?}");
         self.assert_no_write_across_restart().await;
     }
 
     pub(super) async fn assert_no_write_across_restart(&mut self) {
         self.reconcile().await;
-        self.proxy.clear_log();
+        self.forget_requests();
         self.reconcile().await;
         self.restart().await;
         for _ in 0..2 {
             self.reconcile().await;
         }
-        assert!(self.proxy.writes().is_empty(), "{:#?}", self.proxy.writes());
+        let mut writes = self.logged_requests();
+        writes.retain(|(is_write, _)| *is_write);
+        assert_eq!(writes, []);
     }
 
     pub(super) fn owner_path(&self) -> String {
@@ -367,7 +372,7 @@ impl World {
     }
 
     pub(super) async fn find(&self, object: &str) -> Option<Value> {
-        self.plane.get(&self.path(object)).await.unwrap()
+        self.read(&self.path(object)).await
     }
 
     pub(super) async fn get(&self, object: &str) -> Value {
@@ -375,19 +380,11 @@ impl World {
     }
 
     pub(super) async fn patch(&self, object: &str, patch: Value) -> Value {
-        self.plane.patch(&self.path(object), patch).await.unwrap()
+        self.merge(&self.path(object), patch).await
     }
 
     pub(super) async fn delete(&self, object: &str) {
-        self.plane.delete(&self.path(object)).await.unwrap();
-    }
-
-    /// With `--cascade=foreground` or `orphan`. It does not wait.
-    pub(super) async fn delete_owner(&self, cascade: &str) {
-        let mut delete = self.plane.command(self.plane.kubectl());
-        delete.args(["delete", "--wait=false", &format!("--cascade={cascade}")]);
-        delete.args(["-n", &self.namespace, &format!("bundles.{GROUP}/owner")]);
-        Process::run(&mut delete).await.unwrap();
+        self.remove(&self.path(object)).await;
     }
 
     /// Waits until a field, given as a JSON pointer, has this value. Null stands for none.
@@ -419,7 +416,7 @@ impl World {
         let version = format!("{GROUP}/v1");
         let owner =
             json!({"apiVersion": version, "kind": self.kind, "metadata": metadata, "spec": spec});
-        self.plane.apply(&owner).await.unwrap();
+        self.store(&owner).await;
     }
 
     pub(super) async fn converge(&self, children: impl Into<Value>) {

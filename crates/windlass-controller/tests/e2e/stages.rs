@@ -1,7 +1,6 @@
 use serde_json::{Value, json};
-use windlass_testenv::JobOutcome;
 
-use super::{manifests::*, world::World};
+use super::{manifests::*, world::SimulatedWorld};
 
 fn job(image: &str) -> Value {
     let pod = json!({"restartPolicy": "Never", "containers": [{"name": "main", "image": image}]});
@@ -9,9 +8,9 @@ fn job(image: &str) -> Value {
     json!({"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": "migrate"}, "spec": spec})
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_job_holds_back_later_stages_and_runs_once_though_it_expires_unseen() {
-    let mut world = World::with([plain("old")]).await;
+    let mut world = SimulatedWorld::with([plain("old")]).await;
     let stages = |image| json!({"stages": [[job(image)], [plain("service")]]});
     world.declare(stages("migrate:1")).await;
     assert!(
@@ -32,11 +31,7 @@ async fn a_job_holds_back_later_stages_and_runs_once_though_it_expires_unseen() 
         )
         .await;
     world.stop().await;
-    world
-        .plane
-        .finish_job(&world.namespace, "migrate", JobOutcome::Complete)
-        .await
-        .unwrap();
+    world.cluster.make_ready("Job", "migrate").unwrap();
     world.delete("jobs/migrate").await;
     world.start();
     world.condition("Ready", "UpToDate").await;

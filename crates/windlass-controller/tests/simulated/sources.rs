@@ -6,7 +6,6 @@ use windlass_cache::{Object, Query};
 use windlass_controller::{Ending, Source, Wake};
 use windlass_handler::{Handler, Predicate};
 use windlass_object::Key;
-use windlass_testenv::{Fault, Match};
 
 use crate::{
     puppet::Log,
@@ -26,32 +25,29 @@ fn by_mark() -> Handler<Object> {
     })
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_child_wakes_its_owner_when_it_comes_changes_and_goes() {
-    let rig = Rig::new().await;
-    let owner = rig.put("a", "done").await;
+    let rig = Rig::new();
+    let owner = rig.put("a", "done");
     let _running = Running::start(rig.builder().watch(Source::owned(secrets())));
     rig.log.run("a", 1).await;
-    rig.put_secret(&owner, "new").await;
+    rig.put_secret(&owner, "new");
     let wake = rig.log.run("a", 2).await.wake;
     assert!(
         matches!(&wake, Wake::Related(id) if *id.key() == rig.key("child")),
         "{wake}"
     );
-    rig.put_secret(&owner, "changed").await;
+    rig.put_secret(&owner, "changed");
     rig.log.run("a", 3).await;
-    rig.plane
-        .delete(&rig.path("secrets", "child"))
-        .await
-        .unwrap();
+    rig.cluster.delete("Secret", "child").unwrap();
     rig.log.run("a", 4).await;
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn filters_drop_events_and_a_handler_that_panics_loses_only_its_event() {
-    let rig = Rig::new().await;
-    let owner = rig.put("a", "done").await;
-    rig.put("b", "done").await;
+    let rig = Rig::new();
+    let owner = rig.put("a", "done");
+    rig.put("b", "done");
     let not_a = Predicate::selector("mark!=a".parse().unwrap());
     let source = Source::new("marks", secrets(), by_mark()).filter(not_a);
     let builder = rig.builder().filter(Predicate::generation_changed());
@@ -59,22 +55,19 @@ async fn filters_drop_events_and_a_handler_that_panics_loses_only_its_event() {
     rig.log.run("b", 1).await;
 
     let label = json!({"metadata": {"labels": {"new": "label"}}});
-    rig.plane
-        .patch(&rig.path("configmaps", "a"), label)
-        .await
-        .unwrap();
+    rig.cluster.patch("ConfigMap", "a", label).unwrap();
     for mark in ["a", "poison", "nobody", "b"] {
-        rig.put_secret(&owner, mark).await;
+        rig.put_secret(&owner, mark);
     }
     rig.log.run("b", 2).await;
     rig.flush().await;
     assert_eq!(rig.log.runs("a").len(), 1);
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn any_stream_is_a_source_and_may_be_added_after_the_start() {
-    let rig = Rig::new().await;
-    rig.put("a", "done").await;
+    let rig = Rig::new();
+    rig.put("a", "done");
     let running = Running::start(rig.builder());
     rig.log.run("a", 1).await;
 
@@ -90,42 +83,38 @@ async fn any_stream_is_a_source_and_may_be_added_after_the_start() {
     assert!(rig.log.forgotten.lock().is_empty());
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_reconcile_may_add_the_same_source_each_time() {
-    let rig = Rig::new().await;
-    let owner = rig.put("a", "watch-secrets").await;
+    let rig = Rig::new();
+    let owner = rig.put("a", "watch-secrets");
     let _running = Running::start(rig.builder());
     assert_eq!(rig.log.run("a", 2).await.wake, Wake::Listed);
-    rig.put_secret(&owner, "new").await;
+    rig.put_secret(&owner, "new");
     assert!(matches!(rig.log.run("a", 3).await.wake, Wake::Related(_)));
     rig.flush().await;
     assert_eq!(rig.log.runs("a").len(), 3);
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_child_that_came_and_went_in_a_gap_still_wakes_its_owner() {
-    let rig = Rig::new().await;
-    let owner = rig.put("a", "done").await;
+    let rig = Rig::new();
+    let owner = rig.put("a", "done");
     let _running = Running::start(rig.builder().watch(Source::owned(secrets())));
     rig.log.run("a", 1).await;
-    let watches = || Match::watches().resource("secrets");
-    rig.proxy.wait_for_watch(watches()).await.unwrap();
+    rig.cluster.settle().await.unwrap();
 
-    let held = rig.proxy.add(watches(), Fault::hold_events());
-    rig.put_secret(&owner, "brief").await;
-    rig.plane
-        .delete(&rig.path("secrets", "child"))
-        .await
-        .unwrap();
-    assert_eq!(rig.proxy.expire_watches(watches()), 1);
-    held.remove();
+    rig.cluster.withhold_events("secrets");
+    rig.put_secret(&owner, "brief");
+    rig.cluster.delete("Secret", "child").unwrap();
+    rig.cluster.expire_watches();
+    rig.cluster.heal();
     assert_eq!(rig.log.run("a", 2).await.wake, Wake::Relisted);
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_second_source_of_one_query_and_a_second_observer_both_work() {
-    let rig = Rig::new().await;
-    let owner = rig.put("a", "done").await;
+    let rig = Rig::new();
+    let owner = rig.put("a", "done");
     let marked = |mark: &str| Predicate::selector(format!("mark={mark}").parse().unwrap());
     let second_observer = Log::new();
     let mut builder = rig.builder().observer(second_observer.clone());
@@ -134,7 +123,7 @@ async fn a_second_source_of_one_query_and_a_second_observer_both_work() {
     }
     let running = Running::start(builder);
     rig.log.run("a", 1).await;
-    rig.put_secret(&owner, "second").await;
+    rig.put_secret(&owner, "second");
     rig.log.run("a", 2).await;
     running
         .handle
@@ -144,11 +133,11 @@ async fn a_second_source_of_one_query_and_a_second_observer_both_work() {
     second_observer.ended(Ending::Done, 3).await;
 }
 
-#[tokio::test]
+#[tokio::test(start_paused = true)]
 async fn a_reconcile_that_read_a_view_too_early_runs_again() {
-    let rig = Rig::new().await;
-    let owner = rig.put("a", "read-secret").await;
-    rig.put_secret(&owner, "new").await;
+    let rig = Rig::new();
+    let owner = rig.put("a", "read-secret");
+    rig.put_secret(&owner, "new");
     let _running = Running::start(rig.builder());
     rig.log.ended(Ending::Done, 1).await;
     let endings = rig.log.endings.lock().clone();
