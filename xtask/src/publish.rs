@@ -73,7 +73,7 @@ fn until_accepted(upload: &mut Command, pause: Duration) -> Result<()> {
 
 /// Each published crate, after those that the registry must have before it.
 pub(crate) fn order(workspace: &Metadata) -> Result<Vec<&Package>> {
-    let (mut waiting, mut ordered) = (Vec::from_iter(published(&workspace)), Vec::new());
+    let (mut waiting, mut ordered) = (Vec::from_iter(published(workspace)), Vec::new());
     while !waiting.is_empty() {
         let is_waiting = |name: &str| waiting.iter().any(|it| it.name == name);
         let is_free = |package: &&Package| {

@@ -181,9 +181,9 @@ impl Release<'_> {
         package
             .env("CARGO_TARGET_DIR", &folder)
             .env("CARGO_PROFILE_DEV_DEBUG", "false");
-        let selected = published(&workspace).flat_map(|it| ["--package", &it.name]);
+        let selected = published(workspace).flat_map(|it| ["--package", &it.name]);
         run(package.args(["--locked", "--allow-dirty"]).args(selected))?;
-        for package in published(&workspace) {
+        for package in published(workspace) {
             let file = format!("{}-{}.crate", package.name, self.version);
             fs::copy(folder.join("package").join(&file), self.dist.join(&file))?;
         }

@@ -130,7 +130,7 @@ fn direction_problems(workspace: &Metadata, package: &Package) -> Vec<String> {
     let used = package.dependencies.iter();
     let mut problems: Vec<_> = used
         .filter(|it| !(is_for_tests(it) && TEST_SERVERS.contains(&it.name.as_str())))
-        .filter(|it| member(&workspace, &it.name).is_some() && !allowed.contains(&it.name.as_str()))
+        .filter(|it| member(workspace, &it.name).is_some() && !allowed.contains(&it.name.as_str()))
         .map(|it| {
             format!(
                 "it may not depend on {}: see the order in xtask/src/tidy.rs",
@@ -195,7 +195,7 @@ fn publishing_problems(workspace: &Metadata, package: &Package) -> Vec<String> {
 /// Cargo has refused any cycle among these dependencies by the time xtask runs.
 fn needs_client(workspace: &Metadata, package: &Package) -> bool {
     let mut used = package.dependencies.iter().filter(|it| !is_for_tests(it));
-    used.any(|dependency| match member(&workspace, &dependency.name) {
+    used.any(|dependency| match member(workspace, &dependency.name) {
         Some(ours) => needs_client(workspace, ours),
         None => matches!(dependency.name.as_str(), "kube" | "k8s-openapi"),
     })

@@ -141,6 +141,10 @@ impl Resource {
         matches!(self.model, Model::Custom(_))
     }
 
+    pub(crate) fn is_custom_storage_version(&self) -> bool {
+        matches!(&self.model, Model::Custom(custom) if custom.is_stored_as_is())
+    }
+
     /// Whether the simulator knows its defaults and update rules.
     pub(crate) fn is_modelled(&self) -> bool {
         self.is_custom()

@@ -77,6 +77,8 @@ fn patch_entry(
         (Some(Value::Array(list)), Value::Array(changes), Some(field)) => {
             return patch_items(field, list, changes).map(Some);
         }
+        // A list that does not merge is replaced by the very items, directives and all.
+        (Some(Value::Array(list)), Value::Array(changes), None) => list.clone_from(changes),
         (Some(entry @ Value::Object(_)), Value::Object(_), _) if has("replace").is_none() => {
             patch(ty.entry(name).unwrap_or(&UNTYPED), entry, change)?;
         }

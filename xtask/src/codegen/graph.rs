@@ -8,7 +8,7 @@ use crate::packages::{is_for_tests, member, published};
 pub(super) fn mermaid(workspace: &Metadata) -> String {
     let short = |name: &str| name.trim_start_matches("windlass-").to_owned();
     let mut lines = Vec::new();
-    for package in published(&workspace) {
+    for package in published(workspace) {
         let (name, needs) = (short(&package.name), needs(workspace, &package.name));
         if needs.is_empty() {
             lines.push(format!("  {name}"));
@@ -24,10 +24,10 @@ pub(super) fn mermaid(workspace: &Metadata) -> String {
 }
 
 fn needs<'a>(workspace: &'a Metadata, name: &str) -> Vec<&'a str> {
-    let all = member(&workspace, name)
+    let all = member(workspace, name)
         .into_iter()
         .flat_map(|it| &it.dependencies);
-    let ours = all.filter(|it| !is_for_tests(it) && member(&workspace, &it.name).is_some());
+    let ours = all.filter(|it| !is_for_tests(it) && member(workspace, &it.name).is_some());
     ours.map(|it| it.name.as_str()).collect()
 }
 

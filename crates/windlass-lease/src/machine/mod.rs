@@ -269,7 +269,7 @@ impl Machine {
             return ours.then_some(Action::Release);
         }
         let free = self.seen.holder_at(slot, now).is_none();
-        let acquire = idle && self.agreed && (ours || free);
+        let acquire = idle && self.agreed && (ours || free) && !self.seen.is_in_doubt(slot, now);
         (shard.hold.is_some() || acquire).then_some(Action::Hold)
     }
 

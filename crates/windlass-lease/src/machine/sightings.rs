@@ -17,6 +17,8 @@ pub(super) struct Sighting {
     vanished: bool,
     /// Its holder has written it since we first saw it, so is not merely waiting to expire.
     pub(super) renewed: bool,
+    /// A restore has taken it back, so until then its holder from before that may be at work.
+    doubtful_until: Time,
 }
 
 impl Sighting {
@@ -46,7 +48,16 @@ impl Sightings {
         if before.is_some_and(|before| before.version == record.version) {
             return;
         }
+        let number = |record: &Record| record.version.parse::<u64>().ok();
+        let versions = before.and_then(number).zip(number(&record));
+        let doubtful_until = match self.0.get(&slot) {
+            Some(seen) if versions.is_some_and(|(earlier, later)| later < earlier) => {
+                now + seen.record.duration
+            }
+            seen => seen.map_or(Time::ZERO, |it| it.doubtful_until),
+        };
         let sighting = Sighting {
+            doubtful_until,
             renewed: before.is_some_and(|before| before.holder == record.holder),
             expiry: now + record.duration,
             vanished: false,
@@ -80,6 +91,10 @@ impl Sightings {
     /// Who may be at work under the Lease.
     pub(super) fn holder_at(&self, slot: &Slot, now: Time) -> Option<&str> {
         self.0.get(slot)?.holder_at(now)
+    }
+
+    pub(super) fn is_in_doubt(&self, slot: &Slot, now: Time) -> bool {
+        self.0.get(slot).is_some_and(|it| now < it.doubtful_until)
     }
 
     pub(super) fn expiries(&self) -> impl Iterator<Item = Time> {

@@ -69,6 +69,10 @@ impl Custom {
         }
     }
 
+    pub(super) fn is_stored_as_is(&self) -> bool {
+        self.version["storage"] == true
+    }
+
     pub(super) fn selects_by(&self, key: &str) -> bool {
         let mut fields = items(&self.version["selectableFields"]).iter();
         fields.any(|it| text(&it["jsonPath"]).strip_prefix('.') == Some(key))

@@ -88,7 +88,8 @@ impl Draft {
             managers.update(&earlier, &resource.blank(), &live.object);
         }
         let mut object = managers.apply(by, &live.object, &applied, call.flag("force"))?;
-        let raw = resource.is_custom().then(|| object["metadata"].clone());
+        // A conversion to the storage version would tidy it.
+        let raw = (resource.is_custom_storage_version()).then(|| object["metadata"].clone());
         resource
             .decode(&mut object, true)
             .map_err(Error::unclassified)?;
@@ -180,7 +181,10 @@ fn require_type(call: &Call<'_>, resource: &Resource, object: &mut Value) -> Res
                 return Err(Error::invalid(message()));
             }
             (Value::Null, "apiVersion") if is_patch && call.content_type != STRATEGIC => {
-                return Err(Error::bad_request(message()));
+                return Err(match call.parameter("fieldValidation") {
+                    "Strict" => Error::invalid(message()),
+                    _ => Error::bad_request(message()),
+                });
             }
             (Value::Null, _) if !resource.is_custom() => object[field] = own.into(),
             (sent, _) if sent != own => return Err(Error::bad_request(message())),
@@ -191,7 +195,7 @@ fn require_type(call: &Call<'_>, resource: &Resource, object: &mut Value) -> Res
 }
 
 fn patch(call: &Call<'_>, resource: &Resource, live: &Draft) -> Result<Value> {
-    let (patch, mut object) = (call.body()?, live.object.clone());
+    let (mut patch, mut object) = (call.body()?, live.object.clone());
     // Writing the managed fields out and reading them back is much of the cost of a patch.
     if call.content_type == JSON_PATCH || patch["metadata"].get("managedFields").is_some() {
         live.managers.write_into(&mut object);
@@ -224,10 +228,25 @@ fn patch(call: &Call<'_>, resource: &Resource, live: &Draft) -> Result<Value> {
         MERGE if !patch.is_object() => {
             return Err(Error::bad_request("a merge patch must be an object"));
         }
-        MERGE => json_patch::merge(&mut object, &patch),
+        MERGE => {
+            drop_nulls_in_lists(&mut patch, false);
+            json_patch::merge(&mut object, &patch);
+        }
         _ => strategic::patch(resource.ty(), &mut object, &patch)?,
     }
     Ok(object)
+}
+
+/// Unlike the standard, the server's merge patch also drops the null fields of a list's items.
+fn drop_nulls_in_lists(patch: &mut Value, is_in_list: bool) {
+    match patch {
+        Value::Array(items) => (items.iter_mut()).for_each(|it| drop_nulls_in_lists(it, true)),
+        Value::Object(fields) => fields.retain(|_, it| {
+            drop_nulls_in_lists(it, is_in_list);
+            !(is_in_list && it.is_null())
+        }),
+        _ => {}
+    }
 }
 
 fn writer<'a>(call: &'a Call<'_>, resource: &'a Resource) -> Writer<'a> {

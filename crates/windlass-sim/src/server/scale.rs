@@ -36,13 +36,13 @@ impl Server {
             json::set(&mut live.object, "spec.replicas", UNSET);
         }
         live.managers = (parent.managers).project(&field, &in_scale, &SCALE.api_version);
-        let scale = Draft::revise(call, &SCALE, &live)?;
-        if call.is_apply() && resource.is_custom() {
+        if call.is_apply() && resource.is_custom() && live.managers.is_empty() {
             // A fault of the real server's.
             return Err(Error::unclassified(
                 "cannot convert a Scale to autoscaling/v1",
             ));
         }
+        let scale = Draft::revise(call, &SCALE, &live)?;
         if json::name(&scale.object) != name {
             return Err(Error::bad_request("the name does not match the URL's"));
         }

@@ -174,6 +174,7 @@ fn lacks_labels_of_job(object: &Value) -> bool {
     object["apiVersion"] == "batch/v1"
         && object["kind"] == "Job"
         && object["metadata"]["labels"].is_null()
+        && object["spec"]["template"]["metadata"]["labels"].is_null()
 }
 
 /// A UID is a precondition in a `PUT`, but only a field that cannot change in a patch.

@@ -14,6 +14,8 @@ pub(crate) const APPLY: &str = "application/apply-patch+yaml";
 pub(crate) const MERGE: &str = "application/merge-patch+json";
 pub(crate) const JSON_PATCH: &str = "application/json-patch+json";
 pub(crate) const STRATEGIC: &str = "application/strategic-merge-patch+json";
+/// A status that the simulator never gives.
+const NO_ANSWER: u16 = 599;
 const EVENT_PATIENCE: Duration = Duration::from_secs(60);
 
 /// A request, in which each server's own values replace `$namespace` and `$namespaceUid`, `$uid`
@@ -262,9 +264,14 @@ impl Twins {
         }
         let began = Timestamp::now().as_second();
         let request = self.sides[0].request(step).map(Into::into);
-        let response = self.client.send(request).await.unwrap();
-        let code = response.status().as_u16();
-        let real = (code, response.into_body().collect_bytes().await.unwrap());
+        let real = match self.client.send(request).await {
+            Ok(response) => {
+                let code = response.status().as_u16();
+                (code, response.into_body().collect_bytes().await.unwrap())
+            }
+            // The server closes the connection when its handler panics.
+            Err(_) => (NO_ANSWER, Bytes::new()),
+        };
         let ended = Timestamp::now().as_second();
         self.straddled |= began != ended;
         // The simulator is told the second that the real server wrote down.

@@ -35,3 +35,8 @@ fn an_edit_that_gets_the_version_of_an_undone_write_is_no_echo() {
     assert_passes("node-agent", 1438, 1);
     assert_passes("operator", 1069, 1);
 }
+
+#[test]
+fn a_former_holder_waits_when_a_restore_gives_it_the_lease_back() {
+    assert_passes("shards", 1148, 1);
+}
