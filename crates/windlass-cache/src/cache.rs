@@ -61,6 +61,7 @@ pub(crate) struct Upstream {
     pub(crate) unsynced_reads: UnsyncedReads,
     pub(crate) page_turns: Arc<Semaphore>,
     moments: AtomicU64,
+    distrusts: AtomicU64,
     rewinds: AtomicU64,
     informers: Mutex<Registry>,
 }
@@ -90,6 +91,7 @@ impl Upstream {
     /// A restore takes every kind back. The other watches may not notice for seconds, in which their
     /// lost objects would be compared with the restored ones. One that has listed `since` is spared.
     pub(crate) fn distrust_every_watch(&self, since: Moment) {
+        self.distrusts.fetch_add(1, Ordering::SeqCst);
         (self.informers().iter()).for_each(|it| it.feed.demand_list(since));
     }
 
@@ -99,8 +101,13 @@ impl Upstream {
         self.distrust_every_watch(self.now());
     }
 
-    /// A version names the same content for only as long as this number stays.
+    /// It rises whenever the server may have been restored.
     pub(crate) fn era(&self) -> u64 {
+        self.distrusts.load(Ordering::SeqCst)
+    }
+
+    /// How often the server's version is known to have gone back.
+    pub(crate) fn rewinds(&self) -> u64 {
         self.rewinds.load(Ordering::SeqCst)
     }
 
@@ -142,6 +149,7 @@ impl Cache {
                 unsynced_reads: UnsyncedReads::default(),
                 page_turns: Arc::new(Semaphore::new(PAGES_AT_ONCE)),
                 moments: AtomicU64::new(0),
+                distrusts: AtomicU64::new(0),
                 rewinds: AtomicU64::new(0),
                 informers: Mutex::default(),
             },

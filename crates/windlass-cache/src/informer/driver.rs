@@ -67,8 +67,9 @@ impl Driver<'_> {
         let (upstream, feed) = (self.upstream, self.feed);
         let filter = &feed.source.filter;
         let mut packer = Packer::new(filter.gvk.clone(), detail, upstream.strip.clone());
-        // Of the stored objects. Those packed before this call have too little detail to be kept.
-        let mut stored_era = None;
+        // How many rewinds came before the stored objects were listed. `None`, since those packed
+        // before this call have too little detail to be kept.
+        let mut stored_after = None;
         loop {
             let Some((mapping, path)) = self.locate().await else {
                 continue;
@@ -79,11 +80,11 @@ impl Driver<'_> {
                 filter,
                 detail,
             };
-            let era = Some(upstream.era());
-            let (verb, cause) = match self.list(&list, &mut packer, stored_era == era).await {
+            let rewinds = Some(upstream.rewinds());
+            let (verb, cause) = match self.list(&list, &mut packer, stored_after == rewinds).await {
                 Ok(None) => return,
                 Ok(Some(version)) => {
-                    stored_era = era;
+                    stored_after = rewinds;
                     let cause = tokio::select! {
                         biased;
                         () = feed.until(|state| state.is_stale().then_some(())) => continue,
@@ -185,6 +186,10 @@ impl Driver<'_> {
             false => list.run(keep).await?,
         };
         self.feed.heard();
+        let versions = self.feed.state.read().version.zip(ordinal(&listed.version));
+        if versions.is_some_and(|(ours, theirs)| theirs < ours) {
+            self.upstream.note_rewind();
+        }
         let taken = self.feed.update(|state| {
             // Asked again under the lock, since a shard may have been let go meanwhile.
             listed.items.retain(|it| list.filter.keeps(it.meta()));

@@ -90,6 +90,11 @@ impl Managers {
         self.0.is_empty()
     }
 
+    pub(crate) fn has_applied(&self, name: &str, subresource: &str) -> bool {
+        let mut appliers = self.0.keys().filter(|it| it.updated_in.is_none());
+        appliers.any(|it| it.name == name && it.subresource == subresource)
+    }
+
     pub(crate) fn len(&self) -> usize {
         self.0.len()
     }

@@ -84,6 +84,7 @@ pub(super) fn of(collection: &str) -> Option<Rules> {
             validate: validate_priority_class,
             immutable: &["value", "preemptionPolicy"],
             counts_generations: true,
+            keeps_empty_text: true,
             ..Rules::USUAL
         },
         _ => match collection.strip_suffix(RBAC)? {
@@ -199,6 +200,9 @@ fn validate_lease(lease: &Value) -> Vec<FieldError> {
 
 fn default_priority_class(class: &mut Value) {
     json::fill(class, "preemptionPolicy", "PreemptLowerPriority");
+    if class["description"] == "" {
+        json::remove(class, "description");
+    }
     if class["globalDefault"] == false {
         json::remove(class, "globalDefault");
     }

@@ -36,7 +36,9 @@ impl Server {
             json::set(&mut live.object, "spec.replicas", UNSET);
         }
         live.managers = (parent.managers).project(&field, &in_scale, &SCALE.api_version);
-        if call.is_apply() && resource.is_custom() && live.managers.is_empty() {
+        let needs_conversion =
+            live.managers.is_empty() || live.managers.has_applied(call.manager(), "scale");
+        if call.is_apply() && resource.is_custom() && needs_conversion {
             // A fault of the real server's.
             return Err(Error::unclassified(
                 "cannot convert a Scale to autoscaling/v1",

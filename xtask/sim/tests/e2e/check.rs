@@ -33,7 +33,7 @@ fn a_view_that_is_behind_the_server_causes_no_deletion() {
 fn an_edit_that_gets_the_version_of_an_undone_write_is_no_echo() {
     assert_passes("smallest", 2897, 1);
     assert_passes("node-agent", 1438, 1);
-    assert_passes("operator", 1069, 1);
+    assert_passes("operator", 3288, 1);
 }
 
 #[test]
