@@ -8,7 +8,7 @@ use std::{env, fs, thread};
 use anyhow::{Context, Result, ensure};
 use cargo_metadata::{Artifact, Message};
 
-use crate::cargo::{output, workspace};
+use crate::cargo::{output, run, workspace};
 
 /// Each runs four tests at once, and has one or more control planes.
 const PROGRAMS_AT_ONCE: usize = 3;
@@ -22,14 +22,16 @@ pub(crate) fn all() -> Result<()> {
     let mut command = workspace("test");
     command.arg("--no-fail-fast");
     let name = "the tests that need no control plane".to_owned();
-    let mut suites = end_to_end(&["--tests"])?;
+    // Built first, so that no compiler competes with the tests that wait for a server.
+    run(workspace("test").arg("--no-run"))?;
+    let mut suites = end_to_end()?;
     suites.insert(0, Suite { name, command });
     run_side_by_side(suites)
 }
 
 pub(crate) fn e2e(filter: Option<&str>) -> Result<()> {
     let mut suites = Vec::new();
-    for mut suite in end_to_end(&[])? {
+    for mut suite in end_to_end()? {
         let mut list = Command::new(suite.command.get_program());
         let listed = list.args(filter).arg("--list").output()?.stdout;
         if String::from_utf8_lossy(&listed).contains(": test\n") {
@@ -42,14 +44,11 @@ pub(crate) fn e2e(filter: Option<&str>) -> Result<()> {
     run_side_by_side(suites)
 }
 
-/// Builds each package's `e2e` program, and `other_targets`. The largest come first, as they tend to
-/// take longest.
-fn end_to_end(other_targets: &[&str]) -> Result<Vec<Suite>> {
+/// Builds each package's `e2e` program. The largest come first, as they tend to take longest.
+fn end_to_end() -> Result<Vec<Suite>> {
     let mut build = workspace("build");
     // Tests start the examples as programs.
-    build
-        .args(["--examples", "--test", "e2e"])
-        .args(other_targets);
+    build.args(["--examples", "--test", "e2e"]);
     let messages = output(build.arg("--message-format=json-render-diagnostics"))?;
     let mut suites = Vec::new();
     for message in Message::parse_stream(messages.as_bytes()) {
@@ -59,6 +58,7 @@ fn end_to_end(other_targets: &[&str]) -> Result<Vec<Suite>> {
             suites.push(Suite::of(&artifact)?);
         }
     }
+    ensure!(!suites.is_empty(), "Cargo built no `e2e` program");
     let size = |it: &Suite| fs::metadata(it.command.get_program()).map_or(0, |it| it.len());
     suites.sort_by_cached_key(|it| std::cmp::Reverse(size(it)));
     Ok(suites)
