@@ -135,7 +135,7 @@ impl Draft {
 
         let sent_managers = sent_managers.filter(|_| call.target.subresource.is_empty());
         let mut managers = match sent_managers.filter(Value::is_array) {
-            Some(sent) if items(&sent).is_empty() || sent == json!([{}]) => Managers::default(),
+            Some(sent) if asks_for_no_managers(&sent) => Managers::default(),
             Some(sent) => Managers::parse(&sent).unwrap_or_else(|| live.managers.clone()),
             None => live.managers.clone(),
         };
@@ -192,6 +192,24 @@ fn require_type(call: &Call<'_>, resource: &Resource, object: &mut Value) -> Res
         }
     }
     Ok(())
+}
+
+/// `[]` does, and so does one entry that is empty once its unknown fields are dropped.
+fn asks_for_no_managers(sent: &Value) -> bool {
+    const FIELDS: [&str; 7] = [
+        "apiVersion",
+        "fieldsType",
+        "fieldsV1",
+        "manager",
+        "operation",
+        "subresource",
+        "time",
+    ];
+    match items(sent) {
+        [] => true,
+        [Value::Object(entry)] => !FIELDS.iter().any(|field| entry.contains_key(*field)),
+        _ => false,
+    }
 }
 
 fn patch(call: &Call<'_>, resource: &Resource, live: &Draft) -> Result<Value> {

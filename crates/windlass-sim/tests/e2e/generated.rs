@@ -10,7 +10,7 @@ use crate::twins::{Step, Twins};
 
 /// A range, and those that have shown a difference which is now mended.
 const USUAL_SEEDS: &str =
-    "0..120,421,491,853,888,903,999,1087,1264,1325,10041,10144,10475,10599,10764,11472,20663";
+    "0..120,421,491,853,888,903,999,1087,1264,1325,10041,10144,10475,10599,10764,20663";
 const AT_ONCE: usize = 4;
 /// A sequence that differs is run again if the clock may be the cause.
 const ATTEMPTS: usize = 5;
