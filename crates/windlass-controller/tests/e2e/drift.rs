@@ -91,6 +91,8 @@ async fn a_deleted_child_returns_and_so_do_its_marks() {
 #[tokio::test]
 async fn a_child_that_came_and_went_during_a_gap_returns() {
     let world = World::with([plain("first")]).await;
+    // A reconcile starts only once the cache shows the earlier writes, so none of them is held back.
+    world.reconcile().await;
     let watches = || Match::watches().resource("configmaps");
     let hold = world.proxy.add(watches(), Fault::hold_events());
     world.converge([plain("first"), plain("unseen")]).await;

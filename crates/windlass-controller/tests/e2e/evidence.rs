@@ -28,6 +28,8 @@ async fn await_collector(world: &World) {
 #[tokio::test]
 async fn a_cache_that_lags_prunes_nothing_by_the_old_spec() {
     let world = World::with([plain("first")]).await;
+    // A reconcile starts only once the cache shows the earlier writes, so none of them is held back.
+    world.reconcile().await;
     let lag = world
         .proxy
         .add(Match::watches().resource("bundles"), Fault::hold_events());
