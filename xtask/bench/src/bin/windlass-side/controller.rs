@@ -13,7 +13,10 @@ static RECONCILES: AtomicUsize = AtomicUsize::new(0);
 pub(crate) async fn run(job: &Job) -> anyhow::Result<()> {
     let builder = Manager::builder("bench").config(job.config().await?);
     let manager = builder.namespaces([&job.namespace]).build().await?;
-    let controller = manager.controller(Widgets { children: 3 });
+    let controller = manager.controller(Widgets {
+        children: 3,
+        policy: Policy::default(),
+    });
     controller.concurrency(job.count).register()?;
     Ok(manager.run().await?)
 }
@@ -24,7 +27,12 @@ pub(crate) async fn run_replica(job: &Job) -> anyhow::Result<()> {
     let builder = Manager::builder("bench").election(election.shards(job.count.try_into()?));
     let builder = builder.config(config).namespaces([&job.namespace]);
     let manager = builder.build().await?;
-    let controller = manager.controller(Widgets { children: 1 });
+    // The runner waits for the reconciles to end. With so many owners, some timer would always be due.
+    let policy = Policy::default().interval(Duration::ZERO);
+    let controller = manager.controller(Widgets {
+        children: 1,
+        policy,
+    });
     let (handle, shards) = (
         controller.concurrency(8).register()?,
         manager.shards().cloned(),
@@ -48,11 +56,16 @@ pub(crate) async fn run_replica(job: &Job) -> anyhow::Result<()> {
 
 struct Widgets {
     children: usize,
+    policy: Policy,
 }
 
 #[async_trait]
 impl Reconciler for Widgets {
     type Object = Widget;
+
+    fn policy(&self) -> Policy {
+        self.policy.clone()
+    }
 
     async fn reconcile(&self, widget: Arc<Widget>, cx: &Context) -> Result<Outcome, Error> {
         announce_reconciling();
