@@ -2,7 +2,7 @@
 
 use std::{fmt, time::Duration};
 
-use windlass_cache::Reads;
+use futures::future::BoxFuture;
 use windlass_object::{Meta, ObjectId, Selector};
 use windlass_plan::{Drift, Goal, Ignore, Rules, Wish};
 use windlass_status::{
@@ -247,67 +247,70 @@ impl<'a> Children<'a> {
         result
     }
 
-    async fn run(self, is_dry: bool) -> Result<Plan, Error> {
-        let (turn, shared) = (self.turn, &self.turn.owner.shared);
-        if !std::mem::replace(&mut turn.findings.lock().has_compared, true) {
-            turn.owner.memory().lock().next_round();
-        }
-        let (is_guess, inputs) = (turn.has_guessed(), Reads::so_far());
-        let has_runs = self
-            .declared
-            .wishes
-            .iter()
-            .any(|(wish, _)| wish.as_ref().is_ok_and(|it| it.once_for.is_some()));
-        let drift = prepare::drift_policy(turn.owner.object().meta())?.unwrap_or(self.rules.drift);
-        let is_partial = self.declared.is_partial;
-        let mut desired = prepare::desired(&turn.owner, self.declared).await?;
-        turn.complete(&mut desired);
-        desired.goal = match (&self.verbatim, is_partial) {
-            (Some(_), _) => Goal::Verbatim,
-            (None, true) => Goal::Partial,
-            (None, false) => Goal::Whole,
-        };
-        (desired.rules, desired.last_stage) = (
-            Rules {
-                drift,
-                ..self.rules
-            },
-            self.stage,
-        );
-        (desired.is_guess, desired.is_dry, desired.is_unwatched) =
-            (is_guess, is_dry, self.is_unwatched);
-        desired.has_inputs = !inputs.is_empty();
-        self.retired.into_iter().for_each(|id| desired.retire(id));
-        {
-            let mut findings = turn.findings.lock();
-            (self
-                .left
-                .into_iter()
-                .chain(findings.applied.values().cloned()))
-            .for_each(|id| desired.leave(id));
-            let applied = desired
-                .children()
+    fn run(self, is_dry: bool) -> BoxFuture<'a, Result<Plan, Error>> {
+        Box::pin(async move {
+            let (turn, shared) = (self.turn, &self.turn.owner.shared);
+            if !std::mem::replace(&mut turn.findings.lock().has_compared, true) {
+                turn.owner.memory().lock().next_round();
+            }
+            let (is_guess, inputs) = (turn.outset.has_read_unsynced(), turn.outset.reads());
+            let has_runs = self
+                .declared
+                .wishes
                 .iter()
-                .filter(|_| desired.goal == Goal::Partial && !is_dry);
-            findings
-                .applied
-                .extend(applied.map(|child| (child.id().into(), child.id().clone())));
-        }
-        let selector = self
-            .verbatim
-            .map_or_else(|| shared.children_selector(), Ok)?;
-        let access = Access {
-            selector: Some(selector).filter(|_| !self.is_unwatched),
-            field_manager: self.field_manager,
-            follows_status: self.awaits_readiness || self.stage > 0 || has_runs,
-            inputs,
-        };
-        let driven = drive(turn, &desired, access).await?;
-        turn.findings.lock().has_planned |= !is_dry && desired.goal != Goal::Verbatim;
-        match is_guess {
-            true => Err(Error::outdated(GUESSED)),
-            false => Ok(driven.plan),
-        }
+                .any(|(wish, _)| wish.as_ref().is_ok_and(|it| it.once_for.is_some()));
+            let drift =
+                prepare::drift_policy(turn.owner.object().meta())?.unwrap_or(self.rules.drift);
+            let is_partial = self.declared.is_partial;
+            let mut desired = prepare::desired(&turn.owner, self.declared).await?;
+            turn.complete(&mut desired);
+            desired.goal = match (&self.verbatim, is_partial) {
+                (Some(_), _) => Goal::Verbatim,
+                (None, true) => Goal::Partial,
+                (None, false) => Goal::Whole,
+            };
+            (desired.rules, desired.last_stage) = (
+                Rules {
+                    drift,
+                    ..self.rules
+                },
+                self.stage,
+            );
+            (desired.is_guess, desired.is_dry, desired.is_unwatched) =
+                (is_guess, is_dry, self.is_unwatched);
+            desired.has_inputs = !inputs.is_empty();
+            self.retired.into_iter().for_each(|id| desired.retire(id));
+            {
+                let mut findings = turn.findings.lock();
+                (self
+                    .left
+                    .into_iter()
+                    .chain(findings.applied.values().cloned()))
+                .for_each(|id| desired.leave(id));
+                let applied = desired
+                    .children()
+                    .iter()
+                    .filter(|_| desired.goal == Goal::Partial && !is_dry);
+                findings
+                    .applied
+                    .extend(applied.map(|child| (child.id().into(), child.id().clone())));
+            }
+            let selector = self
+                .verbatim
+                .map_or_else(|| shared.children_selector(), Ok)?;
+            let access = Access {
+                selector: Some(selector).filter(|_| !self.is_unwatched),
+                field_manager: self.field_manager,
+                follows_status: self.awaits_readiness || self.stage > 0 || has_runs,
+                inputs,
+            };
+            let driven = drive(turn, &desired, access).await?;
+            turn.findings.lock().has_planned |= !is_dry && desired.goal != Goal::Verbatim;
+            match is_guess {
+                true => Err(Error::outdated(GUESSED)),
+                false => Ok(driven.plan),
+            }
+        })
     }
 }
 

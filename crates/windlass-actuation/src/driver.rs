@@ -1,5 +1,6 @@
 //! Observes, lets the plan decide, and carries that out, until nothing is left to do.
 
+use futures::future::BoxFuture;
 use windlass_cache::Reads;
 use windlass_object::{Selector, text::first_few};
 use windlass_plan::{Answer, Desired, Goal, Hold, Observed, Question, State, plan};
@@ -33,78 +34,96 @@ pub(crate) struct Driven {
     pub(crate) hold: Option<Hold>,
 }
 
-pub(crate) async fn drive(turn: &Turn, desired: &Desired, access: Access) -> Result<Driven, Error> {
-    let (owner, memory) = (&turn.owner, &*turn.owner.memory());
-    let (object, remembered) = (owner.object(), memory.lock().inventory.clone());
-    let mut observed = Observed::new(
-        owner.as_owner()?,
-        object.meta(),
-        &owner.shared.signature,
-        remembered,
-    )?;
-    observed.fights = memory.lock().fights.clone();
-    let manager = access
-        .field_manager
-        .as_deref()
-        .unwrap_or(owner.writer.field_manager());
-    let as_user =
-        (turn.findings.lock().user.as_ref()).map(|user| owner.writer.clone().acting_as(user));
-    let sender = &Sender {
-        writer: as_user.as_ref().unwrap_or(&owner.writer),
-        manager,
-        is_dry: desired.is_dry,
-    };
-    let finder = Finder::new(
-        &owner.shared,
-        object.key().clone(),
-        access.selector,
-        access.follows_status,
-    );
-    let mut driver = Driver {
-        observed,
-        observer: Observer {
+pub(crate) fn drive<'a>(
+    turn: &'a Turn,
+    desired: &'a Desired,
+    access: Access,
+) -> BoxFuture<'a, Result<Driven, Error>> {
+    Box::pin(async move {
+        let (owner, memory) = (&turn.owner, &*turn.owner.memory());
+        let (object, remembered) = (owner.object(), memory.lock().inventory.clone());
+        let mut observed = Observed::new(
+            owner.as_owner()?,
+            object.meta(),
+            &owner.shared.signature,
+            remembered,
+        )?;
+        observed.fights = memory.lock().fights.clone();
+        let manager = access
+            .field_manager
+            .as_deref()
+            .unwrap_or(owner.writer.field_manager());
+        let as_user =
+            (turn.findings.lock().user.as_ref()).map(|user| owner.writer.clone().acting_as(user));
+        let sender = &Sender {
+            writer: as_user.as_ref().unwrap_or(&owner.writer),
+            manager,
+            is_dry: desired.is_dry,
+        };
+        let finder = Finder::new(
+            &owner.shared,
+            object.key().clone(),
+            access.selector,
+            access.follows_status,
+        );
+        let mut driver = Driver {
+            observed,
+            observer: Observer {
+                turn,
+                desired,
+                memory,
+                sender,
+                finder,
+                inputs: access.inputs,
+                contents: Vec::new(),
+                claims: Default::default(),
+                unlisted: Vec::new(),
+            },
+            executor: Executor {
+                turn,
+                desired,
+                memory,
+                sender,
+                journal: Journal::default(),
+                records: 0,
+            },
+        };
+        let result = driver.settle(turn, desired).await;
+        driver.remember(
             turn,
             desired,
-            memory,
-            sender,
-            finder,
-            inputs: access.inputs,
-            contents: Vec::new(),
-            claims: Default::default(),
-            unlisted: Vec::new(),
-        },
-        executor: Executor {
-            turn,
-            desired,
-            memory,
-            sender,
-            journal: Journal::default(),
-            records: 0,
-        },
+            result.as_ref().map_or(&[], |(states, _)| states),
+        );
+        let journal = driver.executor.journal;
+        if !journal.spared.is_empty() {
+            events::record(
+                owner,
+                Severity::Normal,
+                "Spared",
+                &first_few(&journal.spared, "; "),
+            )
+            .await;
+        }
+        let (states, hold) = turn.heed(result)?;
+        let plan = journal.into_plan(states, &driver.observer.unlisted);
+        match driver.observer.unlisted.into_iter().next() {
+            // A child in that place says the same, and more.
+            Some(error) if !plan.has_refusals() => Err(error),
+            _ => Ok(Driven { plan, hold }),
+        }
+    })
+}
+
+/// Each is asked once, and the owner's last, so that its answer is as fresh as can be.
+fn confirmations_last(mut questions: Vec<Question<'_, Seen>>) -> Vec<Question<'_, Seen>> {
+    let rank = |question: &Question<'_, Seen>| match question {
+        Question::ConfirmInputs => Some(0),
+        Question::ConfirmOwner => Some(1),
+        _ => None,
     };
-    let result = driver.settle(turn, desired).await;
-    driver.remember(
-        turn,
-        desired,
-        result.as_ref().map_or(&[], |(states, _)| states),
-    );
-    let journal = driver.executor.journal;
-    if !journal.spared.is_empty() {
-        events::record(
-            owner,
-            Severity::Normal,
-            "Spared",
-            &first_few(&journal.spared, "; "),
-        )
-        .await;
-    }
-    let (states, hold) = turn.heed(result)?;
-    let plan = journal.into_plan(states, &driver.observer.unlisted);
-    match driver.observer.unlisted.into_iter().next() {
-        // A child in that place says the same, and more.
-        Some(error) if !plan.has_refusals() => Err(error),
-        _ => Ok(Driven { plan, hold }),
-    }
+    questions.sort_by_key(rank);
+    questions.dedup_by(|one, other| rank(one).is_some() && rank(one) == rank(other));
+    questions
 }
 
 struct Driver<'a> {
@@ -131,13 +150,7 @@ impl Driver<'_> {
                     self.learn(report).await?;
                 }
             }
-            // The owner is confirmed once and last, so that the answer is as fresh as can be.
-            let (confirmations, others): (Vec<_>, Vec<_>) = (decision.questions.into_iter())
-                .partition(|it| matches!(it, Question::ConfirmOwner));
-            let (inputs, others): (Vec<_>, Vec<_>) =
-                (others.into_iter()).partition(|it| matches!(it, Question::ConfirmInputs));
-            let once = [inputs, confirmations].map(|it| it.into_iter().next());
-            for question in others.into_iter().chain(once.into_iter().flatten()) {
+            for question in confirmations_last(decision.questions) {
                 let report = self.observer.answer(question, &mut self.observed).await?;
                 self.learn(report).await?;
             }

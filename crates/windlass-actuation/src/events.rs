@@ -1,5 +1,6 @@
 //! Writes Events about an owner.
 
+use futures::future::BoxFuture;
 use serde_json::{Value, json};
 use windlass_cache::{Object, Write};
 use windlass_object::text::shorten;
@@ -49,23 +50,25 @@ pub(crate) async fn record_warnings(owner: &OwnerHandle, mask: Option<Mask>) {
     }
 }
 
-async fn write(
-    owner: &OwnerHandle,
-    series: &Series,
+fn write<'a>(
+    owner: &'a OwnerHandle,
+    series: &'a Series,
     severity: Severity,
-    reason: &str,
-    note: &str,
-) -> Result<Object, windlass_cache::Error> {
-    if let Some(id) = series.stored.clone() {
-        let repeat = json!({"count": series.count, "lastTimestamp": now(owner)});
-        match owner.writer.write(Write::merge_patch(id, repeat)).await {
-            // Events expire.
-            Err(error) if error.is_not_found() => {}
-            result => return result,
+    reason: &'a str,
+    note: &'a str,
+) -> BoxFuture<'a, Result<Object, windlass_cache::Error>> {
+    Box::pin(async move {
+        if let Some(id) = series.stored.clone() {
+            let repeat = json!({"count": series.count, "lastTimestamp": now(owner)});
+            match owner.writer.write(Write::merge_patch(id, repeat)).await {
+                // Events expire.
+                Err(error) if error.is_not_found() => {}
+                result => return result,
+            }
         }
-    }
-    let event = new_event(owner, series.count, severity, reason, note);
-    owner.writer.write(Write::create(event)).await
+        let event = new_event(owner, series.count, severity, reason, note);
+        owner.writer.write(Write::create(event)).await
+    })
 }
 
 fn now(owner: &OwnerHandle) -> String {

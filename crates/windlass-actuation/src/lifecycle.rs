@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use futures::future::BoxFuture;
 use windlass_gate::{DeletionPolicy, PausedBy, Verdict, jitter};
 use windlass_plan::{Desired, Goal, Hold, Inventory};
 use windlass_status::{
@@ -50,46 +51,49 @@ pub enum Progress<'a> {
     Failed(&'a str),
 }
 
-pub(crate) async fn begin(turn: &Turn) -> Result<Course, Error> {
-    let (shared, object) = (&turn.owner.shared, turn.owner.object());
-    let has_cleanup = turn.findings.lock().has_cleanup;
-    let is_ending = object.meta().is_deleting() && shared.signature.holds(object.meta());
-    let verdict = match shared.policy.is_manual {
-        true if !(has_cleanup && is_ending) => None,
-        true => Some(turn.verdict().await?).filter(|it| matches!(it, Verdict::Delete(_))),
-        false => Some(turn.verdict().await?),
-    };
-    turn.findings.lock().verdict.clone_from(&verdict);
-    if let Some(verdict) = &verdict
-        && shared.sets_conditions().await?
-    {
-        turn.edits.show_verdict(verdict);
-    }
-    if has_cleanup && matches!(verdict, None | Some(Verdict::Run { .. } | Verdict::Skip)) {
-        let held = turn
-            .owner
-            .patch_metadata(|meta| Ok(shared.signature.hold(meta, true)))
-            .await?;
-        // A deletion that came first leaves no way to clean up after this reconcile.
-        if held.is_none() || turn.owner.object().meta().is_deleting() != object.meta().is_deleting()
+pub(crate) fn begin(turn: &Turn) -> BoxFuture<'_, Result<Course, Error>> {
+    Box::pin(async move {
+        let (shared, object) = (&turn.owner.shared, turn.owner.object());
+        let has_cleanup = turn.findings.lock().has_cleanup;
+        let is_ending = object.meta().is_deleting() && shared.signature.holds(object.meta());
+        let verdict = match shared.policy.is_manual {
+            true if !(has_cleanup && is_ending) => None,
+            true => Some(turn.verdict().await?).filter(|it| matches!(it, Verdict::Delete(_))),
+            false => Some(turn.verdict().await?),
+        };
+        turn.findings.lock().verdict.clone_from(&verdict);
+        if let Some(verdict) = &verdict
+            && shared.sets_conditions().await?
         {
-            turn.findings.lock().is_outdated = true;
-            return Ok(Course::Rest);
+            turn.edits.show_verdict(verdict);
         }
-    }
-    match verdict {
-        None | Some(Verdict::Run { .. }) => Ok(Course::Reconcile),
-        Some(Verdict::Delete(_)) if has_cleanup && is_ending => {
-            match turn.heed(before_cleanup(turn).await) {
-                Err(error) if error.is_outdated() => Ok(Course::Rest),
-                Err(error) => ready::show_failure(turn, DELETE_FAILED, &error.to_string())
-                    .await
-                    .and(Err(error)),
-                course => course,
+        if has_cleanup && matches!(verdict, None | Some(Verdict::Run { .. } | Verdict::Skip)) {
+            let held = turn
+                .owner
+                .patch_metadata(|meta| Ok(shared.signature.hold(meta, true)))
+                .await?;
+            // A deletion that came first leaves no way to clean up after this reconcile.
+            if held.is_none()
+                || turn.owner.object().meta().is_deleting() != object.meta().is_deleting()
+            {
+                turn.findings.lock().is_outdated = true;
+                return Ok(Course::Rest);
             }
         }
-        Some(_) => Ok(Course::Rest),
-    }
+        match verdict {
+            None | Some(Verdict::Run { .. }) => Ok(Course::Reconcile),
+            Some(Verdict::Delete(_)) if has_cleanup && is_ending => {
+                match turn.heed(before_cleanup(turn).await) {
+                    Err(error) if error.is_outdated() => Ok(Course::Rest),
+                    Err(error) => ready::show_failure(turn, DELETE_FAILED, &error.to_string())
+                        .await
+                        .and(Err(error)),
+                    course => course,
+                }
+            }
+            Some(_) => Ok(Course::Rest),
+        }
+    })
 }
 
 /// A clean-up is a deletion too, so the server has to confirm that it is wanted.
@@ -106,7 +110,7 @@ pub(crate) async fn finish(
     mut progress: Progress<'_>,
 ) -> Result<Option<Duration>, Error> {
     let memory = turn.owner.memory();
-    if turn.has_guessed() {
+    if turn.outset.has_read_unsynced() {
         let is_lasting = memory.lock().outdated_runs >= QUIET_REPEATS;
         turn.findings.lock().is_outdated |= !is_lasting;
         progress = Progress::Failed(GUESSED);
@@ -132,37 +136,44 @@ pub(crate) async fn finish(
         .min())
 }
 
-async fn conclude(turn: &Turn, progress: Progress<'_>) -> Result<Option<Duration>, Error> {
-    let (shared, object) = (&turn.owner.shared, turn.owner.object());
-    let (verdict, has_planned) = {
-        let findings = turn.findings.lock();
-        (findings.verdict.clone(), findings.has_planned)
-    };
-    let is_held = shared.signature.holds(object.meta());
-    let guarded = match verdict {
-        Some(Verdict::Delete(policy)) if is_held => {
-            return finish_deletion(turn, policy, progress).await.map(|()| None);
+fn conclude<'a>(
+    turn: &'a Turn,
+    progress: Progress<'a>,
+) -> BoxFuture<'a, Result<Option<Duration>, Error>> {
+    Box::pin(async move {
+        let (shared, object) = (&turn.owner.shared, turn.owner.object());
+        let (verdict, has_planned) = {
+            let findings = turn.findings.lock();
+            (findings.verdict.clone(), findings.has_planned)
+        };
+        let is_held = shared.signature.holds(object.meta());
+        let guarded = match verdict {
+            Some(Verdict::Delete(policy)) if is_held => {
+                return finish_deletion(turn, policy, progress).await.map(|()| None);
+            }
+            None | Some(Verdict::Paused(PausedBy::Controller)) => Ok(()),
+            Some(_)
+                if has_planned || !(turn.has_inventory() || (is_held && turn.was_orphaned())) =>
+            {
+                Ok(())
+            }
+            Some(_) => guard(turn).await.map(drop),
+        };
+        let Some(Verdict::Run { interval, .. }) = verdict else {
+            status_writer::write(&turn.owner, &turn.edits).await?;
+            return guarded.map(|()| None);
+        };
+        if !turn.findings.lock().is_outdated {
+            finish_run(turn, progress).await?;
         }
-        None | Some(Verdict::Paused(PausedBy::Controller)) => Ok(()),
-        Some(_) if has_planned || !(turn.has_inventory() || (is_held && turn.was_orphaned())) => {
-            Ok(())
-        }
-        Some(_) => guard(turn).await.map(drop),
-    };
-    let Some(Verdict::Run { interval, .. }) = verdict else {
-        status_writer::write(&turn.owner, &turn.edits).await?;
-        return guarded.map(|()| None);
-    };
-    if !turn.findings.lock().is_outdated {
-        finish_run(turn, progress).await?;
-    }
-    let usual = shared
-        .policy
-        .interval
-        .or(turn.is_actuated().then_some(DEFAULT_INTERVAL));
-    let mean = interval
-        .or(usual.filter(|_| !matches!(progress, Progress::Scheduled | Progress::Unfinished)));
-    guarded.map(|()| mean.and_then(|it| jitter(it, shared.cache.random())))
+        let usual = shared
+            .policy
+            .interval
+            .or(turn.is_actuated().then_some(DEFAULT_INTERVAL));
+        let mean = interval
+            .or(usual.filter(|_| !matches!(progress, Progress::Scheduled | Progress::Unfinished)));
+        guarded.map(|()| mean.and_then(|it| jitter(it, shared.cache.random())))
+    })
 }
 
 /// Keeps the garbage collector from what is kept, paused or abandoned, where no set was applied.

@@ -1,5 +1,6 @@
 //! Writes a reconcile's status edits, if they change what the server has.
 
+use futures::future::BoxFuture;
 use serde_json::{Map, Value};
 use windlass_cache::{Object, Write};
 use windlass_plan::status_fields_of;
@@ -8,29 +9,29 @@ use windlass_status::{Edits, Status};
 use crate::{error::Error, memory::fingerprint, owner::OwnerHandle, shared::Schema};
 
 /// Says whether the status changed. An object that is gone is no error.
-pub(crate) async fn write(owner: &OwnerHandle, status: &Status) -> Result<bool, Error> {
-    let edits = &status
-        .edits()
-        .map_err(|why| Error::unwritable_status(&why))?;
-    if edits.is_empty() {
-        return Ok(false);
-    }
-    let has_subresource = owner.shared.has_status_subresource().await?;
-    let attempt = |object: Object| async move {
-        // Without the subresource, each write of the generation would advance it.
-        let generation = owner.generation().filter(|_| has_subresource);
-        try_write(owner, object, edits, generation).await
-    };
-    Ok(owner.update(attempt).await? == Some(true))
+pub(crate) fn write<'a>(
+    owner: &'a OwnerHandle,
+    status: &'a Status,
+) -> BoxFuture<'a, Result<bool, Error>> {
+    Box::pin(async move {
+        let edits = &status
+            .edits()
+            .map_err(|why| Error::unwritable_status(&why))?;
+        if edits.is_empty() {
+            return Ok(false);
+        }
+        let has_subresource = owner.shared.has_status_subresource().await?;
+        let attempt = |object: Object| async move {
+            // Without the subresource, each write of the generation would advance it.
+            let generation = owner.generation().filter(|_| has_subresource);
+            try_write(owner, object, edits, generation).await
+        };
+        Ok(owner.update(attempt).await? == Some(true))
+    })
 }
 
 pub(crate) fn status_of(object: &Object) -> Result<Value, Error> {
-    #[derive(serde::Deserialize)]
-    struct Part {
-        #[serde(default)]
-        status: Value,
-    }
-    Ok(object.decode::<Part>()?.status)
+    Ok(object.decode_status()?)
 }
 
 /// The status fields that the writer's field manager wrote in `whole`, and whether it alone did.

@@ -6,6 +6,7 @@ use std::{
 };
 
 use parking_lot::Mutex;
+use windlass_cache::Outset;
 use windlass_gate::{DeletionPolicy, PausedBy, Verdict};
 use windlass_object::ObjectId;
 use windlass_plan::{Desired, Hold, Identity};
@@ -20,7 +21,7 @@ pub(crate) struct Turn {
     pub(crate) owner: OwnerHandle,
     pub(crate) edits: Status,
     pub(crate) findings: Mutex<Findings>,
-    unsynced_reads: u64,
+    pub(crate) outset: Outset,
 }
 
 /// What a reconcile has done and found out so far.
@@ -63,12 +64,12 @@ impl Turn {
             has_cleanup: owner.shared.policy.cleans_up,
             ..Findings::default()
         };
-        let unsynced_reads = owner.shared.cache.unsynced_reads();
+        let outset = Outset::now(&owner.shared.cache);
         Self {
             owner,
             edits: Status::default(),
             findings: Mutex::new(findings),
-            unsynced_reads,
+            outset,
         }
     }
 
@@ -132,11 +133,6 @@ impl Turn {
             Some(_) => [String::new()].into(),
             None => cache.namespaces().map(str::to_owned).collect(),
         };
-    }
-
-    /// Whether some view was read before its first list since the reconcile began.
-    pub(crate) fn has_guessed(&self) -> bool {
-        self.owner.shared.cache.unsynced_reads() != self.unsynced_reads
     }
 
     pub(crate) fn has_inventory(&self) -> bool {

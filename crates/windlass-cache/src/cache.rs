@@ -8,7 +8,7 @@ use std::{
     time::Duration,
 };
 
-use futures::{StreamExt, stream::FuturesUnordered};
+use futures::{StreamExt, future::BoxFuture, stream::FuturesUnordered};
 use http::Method;
 use kube::Client;
 use parking_lot::Mutex;
@@ -59,9 +59,11 @@ pub(crate) struct Upstream {
     pub(crate) clock: Clock,
     pub(crate) random: Random,
     pub(crate) unsynced_reads: UnsyncedReads,
+    /// The moment of the last read of a recorded view outside `isolate_reads`.
+    pub(crate) last_stray_read: AtomicU64,
     pub(crate) page_turns: Arc<Semaphore>,
     moments: AtomicU64,
-    distrusts: AtomicU64,
+    era: AtomicU64,
     rewinds: AtomicU64,
     informers: Mutex<Registry>,
 }
@@ -90,20 +92,20 @@ impl Upstream {
 
     /// A restore takes every kind back. The other watches may not notice for seconds, in which their
     /// lost objects would be compared with the restored ones. One that has listed `since` is spared.
-    pub(crate) fn distrust_every_watch(&self, since: Moment) {
-        self.distrusts.fetch_add(1, Ordering::SeqCst);
+    pub(crate) fn suspect_restore(&self, since: Moment) {
+        self.era.fetch_add(1, Ordering::SeqCst);
         (self.informers().iter()).for_each(|it| it.feed.demand_list(since));
     }
 
     /// The server will give out the lost versions again, to other contents.
     pub(crate) fn note_rewind(&self) {
         self.rewinds.fetch_add(1, Ordering::SeqCst);
-        self.distrust_every_watch(self.now());
+        self.suspect_restore(self.now());
     }
 
     /// It rises whenever the server may have been restored.
     pub(crate) fn era(&self) -> u64 {
-        self.distrusts.load(Ordering::SeqCst)
+        self.era.load(Ordering::SeqCst)
     }
 
     /// How often the server's version is known to have gone back.
@@ -147,9 +149,10 @@ impl Cache {
                 clock: Clock::system(),
                 random: Random::from_entropy(),
                 unsynced_reads: UnsyncedReads::default(),
+                last_stray_read: AtomicU64::new(0),
                 page_turns: Arc::new(Semaphore::new(PAGES_AT_ONCE)),
                 moments: AtomicU64::new(0),
-                distrusts: AtomicU64::new(0),
+                era: AtomicU64::new(0),
                 rewinds: AtomicU64::new(0),
                 informers: Mutex::default(),
             },
@@ -253,7 +256,7 @@ impl Cache {
                 .fetch_patiently(self.client())
                 .await
             {
-                Ok(reply) => Object::from_reply(id.gvk(), &reply.body).map(Some),
+                Ok(reply) => Object::from_reply(id.gvk(), &reply).map(Some),
                 Err(cause) => match self.explain(id.gvk(), cause).await {
                     cause if cause.code() == Some(404) => Ok(None),
                     cause => Err(cause),
@@ -293,26 +296,28 @@ impl Cache {
         Ok(objects)
     }
 
-    async fn list_within(
-        &self,
-        reach: &Reach,
-        query: &Query,
-        mapping: &Mapping,
-    ) -> Result<Vec<Object>, Cause> {
-        let Some(path) = reach.path(mapping) else {
-            return Ok(Vec::new());
-        };
-        let list = List {
-            upstream: &self.0.upstream,
-            path: &path,
-            filter: &query.filter,
-            detail: match query.detail {
-                Detail::Metadata => Detail::Metadata,
-                _ => Detail::ManagedFields,
-            },
-        };
-        let keep = |raw: &Raw<'_>| Object::live(query.gvk(), raw, list.detail).map(Some);
-        Ok(list.run(keep).await?.items)
+    fn list_within<'a>(
+        &'a self,
+        reach: &'a Reach,
+        query: &'a Query,
+        mapping: &'a Mapping,
+    ) -> BoxFuture<'a, Result<Vec<Object>, Cause>> {
+        Box::pin(async move {
+            let Some(path) = reach.path(mapping) else {
+                return Ok(Vec::new());
+            };
+            let list = List {
+                upstream: &self.0.upstream,
+                path: &path,
+                filter: &query.filter,
+                detail: match query.detail {
+                    Detail::Metadata => Detail::Metadata,
+                    _ => Detail::ManagedFields,
+                },
+            };
+            let keep = |raw: &Raw<'_>| Object::live(query.gvk(), raw, list.detail).map(Some);
+            Ok(list.run(keep).await?.items)
+        })
     }
 
     /// A 404 that names no object is about the resource, so the kind may be gone.

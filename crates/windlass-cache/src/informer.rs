@@ -19,7 +19,7 @@ use tokio_util::task::AbortOnDropHandle;
 use windlass_object::{Gvk, Scope};
 use windlass_restmapper::Mapping;
 
-use crate::{Detail, cache::Upstream, query::Filter};
+use crate::{Detail, cache::Upstream, query::Filter, reads::StrayReads};
 
 pub(crate) use state::{Moment, Role, State};
 pub(crate) use store::{Extract, IndexId, Store, events_between};
@@ -35,6 +35,7 @@ pub(crate) struct Informer {
 pub(crate) struct Feed {
     pub(crate) source: Source,
     pub(crate) state: RwLock<State>,
+    pub(crate) stray_reads: Mutex<StrayReads>,
     changed: Notify,
     /// Ends the driver's wait for a kind that is not served.
     kind_may_be_served: Notify,
@@ -83,6 +84,7 @@ impl Informer {
         let feed = Arc::new(Feed {
             source,
             state: RwLock::new(State::new(detail)),
+            stray_reads: Mutex::default(),
             changed: Notify::new(),
             kind_may_be_served: Notify::new(),
             last_heard: Mutex::new(Instant::now()),

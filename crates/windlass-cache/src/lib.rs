@@ -80,7 +80,7 @@ pub use informer::WatchStats;
 pub use ledger::Ledger;
 pub use object::Object;
 pub use query::{Detail, Query};
-pub use reads::{Freshness, Reads, isolate_reads};
+pub use reads::{Freshness, Outset, Reads, isolate_reads};
 pub use share::{ShardHold, Share};
 pub use subscription::{Notice, Subscription};
 pub use view::{Index, View};

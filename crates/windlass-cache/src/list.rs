@@ -13,6 +13,7 @@ use crate::{
     object::Raw,
     query::Filter,
     request::{Reply, Request},
+    share::Membership,
 };
 
 const METADATA_LIST: &str =
@@ -82,7 +83,7 @@ impl List<'_> {
                 }
                 Err(cause) => return Err(cause),
             };
-            let page: Page<'_> = serde_json::from_slice(&reply.body)?;
+            let page: Page<'_> = reply.parse()?;
             let objects = page.items.unwrap_or_default();
             token = page.metadata.r#continue;
             if let Some(object_bytes) = reply.body.len().checked_div(objects.len()) {
@@ -104,10 +105,22 @@ impl List<'_> {
         }
     }
 
+    /// The same for a store, which needs only the version while its share has no shard.
+    pub(crate) async fn run_for_share<T>(
+        &self,
+        keep: impl FnMut(&Raw<'_>) -> Result<Option<T>, Cause>,
+    ) -> Result<Listed<T>, Cause> {
+        if !(self.filter.membership.as_ref()).is_some_and(Membership::is_empty) {
+            return self.run(keep).await;
+        }
+        let (items, version) = (Vec::new(), self.version().await?);
+        Ok(Listed { items, version })
+    }
+
     /// The collection's present version, for the price of one object.
     pub(crate) async fn version(&self) -> Result<String, Cause> {
         let reply = self.fetch_page(1, "").await.map_err(Cause::transport)??;
-        let page: Page<'_> = serde_json::from_slice(&reply.body)?;
+        let page: Page<'_> = reply.parse()?;
         Ok(page.metadata.resource_version)
     }
 

@@ -3,13 +3,14 @@ mod raw;
 
 use std::{borrow::Cow, fmt, sync::Arc};
 
-use serde::de::DeserializeOwned;
+use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 use windlass_object::{Gvk, Key, Meta, ObjectId, OwnerRef};
 
 use crate::{
     Detail, Error,
     error::{Cause, is_secret},
+    request::Reply,
 };
 
 pub(crate) use packer::{Packer, Strip};
@@ -68,6 +69,15 @@ impl Object {
             serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(&json))
                 .map_err(|error| self.undecodable(&error))
         })
+    }
+
+    /// As [`decode`](Self::decode), for just the `status`. An object with none gives the default.
+    pub fn decode_status<T: DeserializeOwned + Default>(&self) -> Result<T, Error> {
+        #[derive(Deserialize)]
+        struct Part<T> {
+            status: Option<T>,
+        }
+        Ok(self.decode::<Part<T>>()?.status.unwrap_or_default())
     }
 
     /// Whether it has more than its metadata.
@@ -150,8 +160,8 @@ impl Object {
     }
 
     /// Reads a reply that is one whole object.
-    pub(crate) fn from_reply(gvk: &Gvk, json: &[u8]) -> Result<Self, Cause> {
-        Self::live(gvk, &serde_json::from_slice(json)?, Detail::ManagedFields)
+    pub(crate) fn from_reply(gvk: &Gvk, reply: &Reply) -> Result<Self, Cause> {
+        Self::live(gvk, &reply.parse()?, Detail::ManagedFields)
     }
 
     pub(crate) fn body_bytes(&self) -> usize {

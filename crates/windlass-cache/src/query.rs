@@ -123,11 +123,6 @@ impl Query {
     pub fn share(&self) -> Option<&Share> {
         self.filter.membership.as_ref().map(|it| &it.share)
     }
-
-    /// How much of each object it asks for.
-    pub fn wanted_detail(&self) -> Detail {
-        self.detail
-    }
 }
 
 impl Filter {

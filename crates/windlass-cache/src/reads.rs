@@ -13,6 +13,7 @@ use std::{
 use futures::future::join_all;
 
 use crate::{
+    Cache,
     cache::Upstream,
     informer::{Informer, Moment, State, verify_lately},
 };
@@ -33,14 +34,32 @@ struct Record {
 struct Read {
     upstream: Arc<Upstream>,
     informer: Arc<Informer>,
+    seen: Seen,
+}
+
+/// How far a watch had come.
+#[derive(Clone, Copy, Default, PartialEq)]
+struct Seen {
     changes: u64,
     needed_as_of: Moment,
 }
 
-/// Runs `work` with a record of its own [`Reads`]. Its reads of unsynced views then show in no other
-/// task's [`unsynced_reads`](crate::Cache::unsynced_reads). Those of a task that it spawns show in all.
+/// The last two states of one watch that were read outside [`isolate_reads`], and when each last was.
+#[derive(Default)]
+pub(crate) struct StrayReads([(Moment, Seen); 2]);
+
+/// Runs `work` with a record of its own reads, so that they count for no other work. Any other read
+/// counts for all work under way, since it may come from a task that the work has spawned. That
+/// holds for [`Reads`], and for [`unsynced_reads`](crate::Cache::unsynced_reads).
 pub fn isolate_reads<F: Future>(work: F) -> impl Future<Output = F::Output> {
     OWN.scope(RefCell::default(), work)
+}
+
+/// The beginning of some work that reads a cache.
+pub struct Outset {
+    upstream: Arc<Upstream>,
+    moment: Moment,
+    unsynced: u64,
 }
 
 /// The watches that some work has read, and how far each had come.
@@ -58,12 +77,56 @@ pub enum Freshness {
     Behind,
 }
 
-impl Reads {
-    /// What this task has read so far within [`isolate_reads`]. Outside it, nothing is recorded.
-    pub fn so_far() -> Self {
-        Self((OWN.try_with(|own| own.borrow().reads.clone())).unwrap_or_default())
+impl Outset {
+    /// The work begins now.
+    pub fn now(cache: &Cache) -> Self {
+        Self {
+            upstream: Arc::clone(cache.upstream()),
+            moment: cache.now(),
+            unsynced: cache.unsynced_reads(),
+        }
     }
 
+    /// Whether a view has been read that had not listed, or was known to be out of date.
+    pub fn has_read_unsynced(&self) -> bool {
+        self.upstream.unsynced_reads.total() != self.unsynced
+    }
+
+    /// What the work has read so far, or may have. Ask in the work's own task.
+    pub fn reads(&self) -> Reads {
+        let mut reads = (OWN.try_with(|own| own.borrow().reads.clone())).unwrap_or_default();
+        if self.upstream.last_stray_read.load(Relaxed) > self.moment.0 {
+            let stray = |informer: Arc<Informer>| {
+                let seen = informer.feed.stray_reads.lock().first_since(self.moment)?;
+                Some(Read {
+                    upstream: Arc::clone(&self.upstream),
+                    informer,
+                    seen,
+                })
+            };
+            reads.extend(self.upstream.informers().into_iter().filter_map(stray));
+        }
+        Reads(reads)
+    }
+}
+
+impl StrayReads {
+    fn note(&mut self, now: Moment, seen: Seen) {
+        let [earlier, latest] = &mut self.0;
+        if latest.1 != seen {
+            *earlier = *latest;
+        }
+        *latest = (now, seen);
+    }
+
+    /// Two states are enough, since the older already shows that the watch has changed.
+    fn first_since(&self, moment: Moment) -> Option<Seen> {
+        let (_, seen) = self.0.iter().find(|(read_at, _)| *read_at > moment)?;
+        Some(*seen)
+    }
+}
+
+impl Reads {
     /// Whether no watch was read.
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
@@ -81,10 +144,10 @@ impl Read {
     async fn freshness(&self) -> Freshness {
         verify_lately(&self.upstream, &self.informer.feed).await;
         let state = self.informer.feed.state.read();
-        match state.store.changes() == self.changes {
+        match state.store.changes() == self.seen.changes {
             _ if state.is_stale() => Freshness::Behind,
             true => Freshness::Current,
-            false if state.needed_as_of == self.needed_as_of => Freshness::Changed,
+            false if state.needed_as_of == self.seen.needed_as_of => Freshness::Changed,
             false => Freshness::Behind,
         }
     }
@@ -96,19 +159,33 @@ impl fmt::Debug for Reads {
     }
 }
 
-/// Adds a read of `state`, which is the informer's, to this task's record.
+impl fmt::Debug for Outset {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Outset").finish_non_exhaustive()
+    }
+}
+
+/// Records a read of `state`, which is the informer's.
 pub(crate) fn record(upstream: &Arc<Upstream>, informer: &Arc<Informer>, state: &State) {
-    let _outside_a_record = OWN.try_with(|own| {
+    let seen = Seen {
+        changes: state.store.changes(),
+        needed_as_of: state.needed_as_of,
+    };
+    let isolated = OWN.try_with(|own| {
         let mut own = own.borrow_mut();
         if own.addresses.insert(Arc::as_ptr(informer).addr()) {
             own.reads.push(Read {
                 upstream: Arc::clone(upstream),
                 informer: Arc::clone(informer),
-                changes: state.store.changes(),
-                needed_as_of: state.needed_as_of,
+                seen,
             });
         }
     });
+    if isolated.is_err() {
+        let (mut strays, now) = (informer.feed.stray_reads.lock(), upstream.now());
+        strays.note(now, seen);
+        upstream.last_stray_read.fetch_max(now.0, Relaxed);
+    }
 }
 
 #[derive(Default)]
@@ -129,6 +206,26 @@ impl UnsyncedReads {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn work_is_given_an_outdated_state_if_one_was_read_since_it_began() {
+        let mut strays = StrayReads::default();
+        for (moment, changes) in [(2, 10), (4, 11), (6, 12), (8, 12)] {
+            let needed_as_of = Moment::default();
+            strays.note(
+                Moment(moment),
+                Seen {
+                    changes,
+                    needed_as_of,
+                },
+            );
+        }
+        let since = |moment| strays.first_since(Moment(moment)).map(|it| it.changes);
+        assert_eq!(
+            [1, 3, 5, 7, 9].map(since),
+            [Some(11), Some(11), Some(12), Some(12), None]
+        );
+    }
 
     #[tokio::test]
     async fn an_isolated_read_shows_only_to_its_own_work_and_any_other_to_all() {

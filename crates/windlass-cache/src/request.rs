@@ -10,6 +10,7 @@ use kube::{
     client::Body,
     core::{Status, response::StatusDetails},
 };
+use serde::{Deserialize, de};
 
 use crate::{error::Cause, query::Filter, warnings_in};
 
@@ -36,6 +37,13 @@ pub(crate) struct Reply {
     pub(crate) created: bool,
     pub(crate) warnings: Vec<String>,
     pub(crate) body: Vec<u8>,
+}
+
+impl Reply {
+    /// Checking the text first and whole is quicker than checking each field as it is read.
+    pub(crate) fn parse<'a, T: Deserialize<'a>>(&'a self) -> serde_json::Result<T> {
+        serde_json::from_str(str::from_utf8(&self.body).map_err(de::Error::custom)?)
+    }
 }
 
 impl Request {
@@ -125,7 +133,8 @@ impl Request {
     }
 
     fn build(&self) -> Result<http::Request<Body>, Cause> {
-        let mut uri = self.path.clone();
+        let mut uri = String::with_capacity(self.path.len() + 128);
+        uri.push_str(&self.path);
         if !self.parameters.is_empty() {
             uri.push('?');
             let start = uri.len();

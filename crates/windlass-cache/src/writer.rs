@@ -1,5 +1,6 @@
 use std::sync::Arc;
 
+use futures::future::BoxFuture;
 use kube::core::Status;
 use parking_lot::Mutex;
 use windlass_object::{Key, ObjectId};
@@ -99,57 +100,62 @@ impl Writer {
         }
     }
 
-    async fn try_write(&self, write: Write) -> Result<Object, Cause> {
-        let write = (write.prepare(self.cache.mapper(), &self.field_manager)).await?;
-        let mut flight = self.record(&write.id, write.dry_run);
-        let reply = self.send(write.request, &write.id, &mut flight).await?;
-        let object = Object::from_reply(write.id.gvk(), &reply.body)?;
-        if !write.dry_run {
-            let id = if write.returns_object {
-                object.id()
-            } else {
-                write.id.clone()
-            };
-            self.keep_warnings(&id, reply.warnings);
-        }
-        if write.returns_object {
-            let meta = object.meta();
-            // A write that changes nothing returns someone else's version.
-            let advanced = (write.precondition).is_some_and(|old| old != meta.resource_version());
-            flight.ends(if was_removed(&object) {
-                Effect::Removed(meta.uid().to_owned())
-            } else {
-                Effect::stored(meta, reply.created || advanced)
-            });
-        }
-        Ok(object)
+    fn try_write(&self, write: Write) -> BoxFuture<'_, Result<Object, Cause>> {
+        Box::pin(async move {
+            let write = (write.prepare(self.cache.mapper(), &self.field_manager)).await?;
+            let mut flight = self.record(&write.id, write.dry_run);
+            let reply = self.send(write.request, &write.id, &mut flight).await?;
+            let object = Object::from_reply(write.id.gvk(), &reply)?;
+            if !write.dry_run {
+                let id = if write.returns_object {
+                    object.id()
+                } else {
+                    write.id.clone()
+                };
+                self.keep_warnings(&id, reply.warnings);
+            }
+            if write.returns_object {
+                let meta = object.meta();
+                // A write that changes nothing returns someone else's version.
+                let advanced =
+                    (write.precondition).is_some_and(|old| old != meta.resource_version());
+                flight.ends(if was_removed(&object) {
+                    Effect::Removed(meta.uid().to_owned())
+                } else {
+                    Effect::stored(meta, reply.created || advanced)
+                });
+            }
+            Ok(object)
+        })
     }
 
-    async fn try_delete(&self, delete: &Delete) -> Result<Deleted, Cause> {
-        let (mapping, id) = resolve(self.cache.mapper(), &delete.id).await?;
-        let mut flight = self.record(&id, false);
-        let reply = match self.send(delete.request(&mapping), &id, &mut flight).await {
-            Err(cause) if cause.code() == Some(404) => {
-                flight.ends((delete.uid.clone()).map_or(Effect::Unknown, Effect::Removed));
-                return Ok(Deleted::Absent);
+    fn try_delete<'a>(&'a self, delete: &'a Delete) -> BoxFuture<'a, Result<Deleted, Cause>> {
+        Box::pin(async move {
+            let (mapping, id) = resolve(self.cache.mapper(), &delete.id).await?;
+            let mut flight = self.record(&id, false);
+            let mut reply = match self.send(delete.request(&mapping), &id, &mut flight).await {
+                Err(cause) if cause.code() == Some(404) => {
+                    flight.ends((delete.uid.clone()).map_or(Effect::Unknown, Effect::Removed));
+                    return Ok(Deleted::Absent);
+                }
+                reply => reply?,
+            };
+            self.keep_warnings(&id, std::mem::take(&mut reply.warnings));
+            // The reply is a `Status`, or for some kinds the object.
+            let object = Object::from_reply(id.gvk(), &reply)?;
+            if object.meta().is_deleting() && !was_removed(&object) {
+                flight.ends(Effect::stored(object.meta(), false));
+                return Ok(Deleted::Terminating(object));
             }
-            reply => reply?,
-        };
-        self.keep_warnings(&id, reply.warnings);
-        // The reply is a `Status`, or for some kinds the object.
-        let object = Object::from_reply(id.gvk(), &reply.body)?;
-        if object.meta().is_deleting() && !was_removed(&object) {
-            flight.ends(Effect::stored(object.meta(), false));
-            return Ok(Deleted::Terminating(object));
-        }
-        let details = serde_json::from_slice(&reply.body)
-            .ok()
-            .and_then(|s: Status| s.details);
-        let uid = details.map_or_else(|| object.meta().uid().to_owned(), |details| details.uid);
-        if !uid.is_empty() {
-            flight.ends(Effect::Removed(uid));
-        }
-        Ok(Deleted::Gone)
+            let details = serde_json::from_slice(&reply.body)
+                .ok()
+                .and_then(|s: Status| s.details);
+            let uid = details.map_or_else(|| object.meta().uid().to_owned(), |details| details.uid);
+            if !uid.is_empty() {
+                flight.ends(Effect::Removed(uid));
+            }
+            Ok(Deleted::Gone)
+        })
     }
 
     fn record(&self, id: &ObjectId, dry_run: bool) -> InFlight<'_> {

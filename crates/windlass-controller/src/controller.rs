@@ -101,7 +101,9 @@ impl Controller {
                     pumps.spawn(source.pump(Arc::clone(&shared), scope, None));
                 }
                 Some((item, permit)) = next => {
-                    reconciles.spawn(isolate_reads(Arc::clone(&worker).process(item, permit)));
+                    // Boxed, since each wrapper would copy the large future once more.
+                    let turn = Box::pin(Arc::clone(&worker).process(item, permit));
+                    reconciles.spawn(isolate_reads(turn));
                 }
             }
         }

@@ -14,7 +14,7 @@ use tokio::{
 };
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
-use windlass_cache::{Fence, Object};
+use windlass_cache::{Fence, Object, Outset};
 use windlass_lease::Claim;
 use windlass_object::Key;
 use windlass_workqueue::{Cause, Item};
@@ -79,14 +79,14 @@ impl Worker {
         let span = tracing::info_span!("reconcile", controller, %key, attempt, wake = %cx.wake);
         let start = Instant::now();
         (shared.settings.observers.iter()).for_each(|it| it.reconcile_started());
-        let unsynced_reads = cx.cache().unsynced_reads();
+        let outset = Outset::now(cx.cache());
         let verdict = self.supervise(&cx).instrument(span.clone()).await;
         shared.readers.end_reconcile(key, verdict.is_ok());
         if verdict.is_ok() && shared.holds(key) {
             shared.actuator.cool(key);
         }
         let verdict = match verdict {
-            Ok(_) | Err((Ending::Terminal, _)) if cx.cache().unsynced_reads() != unsynced_reads => {
+            Ok(_) | Err((Ending::Terminal, _)) if outset.has_read_unsynced() => {
                 Err((Ending::Again, "a view was read before it had synced".into()))
             }
             verdict => verdict,

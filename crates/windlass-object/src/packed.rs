@@ -29,7 +29,9 @@ impl Packed {
 
 impl<'a> FromIterator<&'a str> for Packed {
     fn from_iter<I: IntoIterator<Item = &'a str>>(strings: I) -> Self {
-        let mut text = String::new();
+        let mut strings = strings.into_iter().peekable();
+        // Enough for most, so that it seldom has to grow.
+        let mut text = String::with_capacity(strings.peek().map_or(0, |_| 512));
         for string in strings {
             let mut length = string.len();
             while length > usize::from(DIGIT_MASK) {

@@ -1,3 +1,5 @@
+use std::fmt::Write;
+
 use serde_json::{Value, json};
 use windlass_object::{GroupKind, Key, Meta, ObjectId};
 
@@ -103,7 +105,9 @@ impl Claimant {
     /// The value of [`IDENTITY_LABEL`] for the child of this kind and key.
     pub fn identity(&self, kind: &GroupKind, key: &Key) -> String {
         let (owner_kind, owner) = (self.owner.gvk().group_kind(), self.owner.key());
-        marks::digest(&format!("{owner_kind} {owner} {kind} {key}"))
+        let mut names = String::with_capacity(256);
+        let _ = write!(names, "{owner_kind} {owner} {kind} {key}");
+        marks::digest(&names)
     }
 
     /// Whose an object of this kind is.

@@ -139,7 +139,7 @@ impl Child {
     }
 
     /// Whether a rule covers any field of it.
-    pub fn ignores_anything(&self) -> bool {
+    pub(crate) fn ignores_anything(&self) -> bool {
         !self.ignored.is_empty()
     }
 

@@ -3,6 +3,7 @@
 use std::{borrow::Cow, sync::Arc, time::Duration};
 
 use dashmap::DashMap;
+use futures::future::BoxFuture;
 use http::{HeaderValue, Request, Response, StatusCode, header};
 use http_body_util::{BodyExt, LengthLimitError, Limited};
 use kube::{Client, client::Body, core::discovery::v2::ACCEPT_AGGREGATED_DISCOVERY_V2};
@@ -81,38 +82,44 @@ impl Documents {
     }
 
     /// Returns once there is a snapshot other than `seen`, whoever made the request.
-    pub(crate) async fn replace(&self, location: Location, seen: Option<Arc<Snapshot>>) {
-        let new_turn = || Arc::new(Mutex::new(Instant::now()));
-        let turn = self
-            .turns
-            .entry(location.clone())
-            .or_insert_with(new_turn)
-            .clone();
-        let mut next_request = turn.lock().await;
-        if self.get(&location).as_ref().map(Arc::as_ptr) != seen.as_ref().map(Arc::as_ptr) {
-            return;
-        }
-        sleep_until(*next_request).await;
-        *next_request = Instant::now() + MIN_REQUEST_GAP;
+    pub(crate) fn replace(
+        &self,
+        location: Location,
+        seen: Option<Arc<Snapshot>>,
+    ) -> BoxFuture<'_, ()> {
+        Box::pin(async move {
+            let new_turn = || Arc::new(Mutex::new(Instant::now()));
+            let turn = self
+                .turns
+                .entry(location.clone())
+                .or_insert_with(new_turn)
+                .clone();
+            let mut next_request = turn.lock().await;
+            if self.get(&location).as_ref().map(Arc::as_ptr) != seen.as_ref().map(Arc::as_ptr) {
+                return;
+            }
+            sleep_until(*next_request).await;
+            *next_request = Instant::now() + MIN_REQUEST_GAP;
 
-        let last_read = seen.and_then(|snapshot| snapshot.last_read.clone());
-        let reply = timeout(REQUEST_TIMEOUT, self.fetch(&location, last_read.as_ref())).await;
-        let snapshot = match reply.unwrap_or(Err(FetchError::TimedOut(REQUEST_TIMEOUT))) {
-            Ok(read) => Snapshot {
-                answers_until: read.began,
-                failure: None,
-                last_read: Some(read),
-            },
-            Err(error) => Snapshot {
-                answers_until: Instant::now(),
-                failure: Some(Failure::Fetch {
-                    path: location.path().into_owned(),
-                    source: Arc::new(error),
-                }),
-                last_read,
-            },
-        };
-        self.snapshots.insert(location, Arc::new(snapshot));
+            let last_read = seen.and_then(|snapshot| snapshot.last_read.clone());
+            let reply = timeout(REQUEST_TIMEOUT, self.fetch(&location, last_read.as_ref())).await;
+            let snapshot = match reply.unwrap_or(Err(FetchError::TimedOut(REQUEST_TIMEOUT))) {
+                Ok(read) => Snapshot {
+                    answers_until: read.began,
+                    failure: None,
+                    last_read: Some(read),
+                },
+                Err(error) => Snapshot {
+                    answers_until: Instant::now(),
+                    failure: Some(Failure::Fetch {
+                        path: location.path().into_owned(),
+                        source: Arc::new(error),
+                    }),
+                    last_read,
+                },
+            };
+            self.snapshots.insert(location, Arc::new(snapshot));
+        })
     }
 
     /// Waits out each 429, for as long as the caller does.

@@ -301,6 +301,20 @@ mod tests {
     }
 
     #[test]
+    fn only_an_edit_that_repeats_an_outdated_read_would_revert() {
+        let would_revert = |written: &[u8], stored: u8| {
+            let set = |value: &u8| Edit::Field("count".into(), json!(value));
+            let edits = Edits(written.iter().map(set).collect());
+            edits.would_revert(&json!({"count": 1}), &json!({"count": stored, "other": 9}))
+        };
+        assert!(would_revert(&[1], 2));
+        assert!(!would_revert(&[1], 1));
+        assert!(!would_revert(&[3], 2));
+        assert!(!would_revert(&[1, 3], 2));
+        assert!(!would_revert(&[], 2));
+    }
+
+    #[test]
     fn edits_that_cancel_out_change_nothing() {
         let stored = after(&json!({"theirs": 1}), "1", |status| {
             status.set_condition(Condition::up_to_date());

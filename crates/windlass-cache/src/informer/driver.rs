@@ -14,9 +14,8 @@ use crate::{
     Detail, Error, Object,
     cache::Upstream,
     error::Cause,
-    list::{List, Listed},
+    list::List,
     object::{Packer, Raw, ordinal},
-    share::Membership,
 };
 
 /// A watch is cheap for the server, and changes go unseen until it is back.
@@ -173,18 +172,7 @@ impl Driver<'_> {
             Ok(Some(previous.insert(object).clone()))
         };
         let began = self.upstream.now();
-        let mut listed = match list
-            .filter
-            .membership
-            .as_ref()
-            .is_some_and(Membership::is_empty)
-        {
-            true => Listed {
-                items: Vec::new(),
-                version: list.version().await?,
-            },
-            false => list.run(keep).await?,
-        };
+        let mut listed = list.run_for_share(keep).await?;
         self.feed.heard();
         let versions = self.feed.state.read().version.zip(ordinal(&listed.version));
         if versions.is_some_and(|(ours, theirs)| theirs < ours) {
@@ -234,7 +222,7 @@ impl Driver<'_> {
             }
             // A restore that moves the revision on shows only as history that is lost after a break.
             match (broken_at, ended.as_ref().err().and_then(Cause::code)) {
-                (Some(moment), Some(410)) => self.upstream.distrust_every_watch(moment),
+                (Some(moment), Some(410)) => self.upstream.suspect_restore(moment),
                 _ if in_doubt => broken_at = Some(self.upstream.now()),
                 _ => {}
             }
@@ -261,25 +249,23 @@ impl Driver<'_> {
         self.feed.heard();
         (self.feed).update(|state| (state.failure, state.watch_tried) = (None, true));
         while let Some(line) = watch.next().await? {
-            let (meta, change) = match Line::parse(&line)? {
-                Line::Put(raw) => {
-                    let (meta, json) = packer.split(&raw)?;
-                    let relative = self.feed.state.read().store.nearest(meta.key()).cloned();
-                    let object = (list.filter.keeps(&meta))
-                        .then(|| packer.pack(meta.clone(), &json, relative.as_ref()));
-                    (meta, Some(object))
-                }
-                Line::Gone(raw) => (raw.meta()?, Some(None)),
-                Line::Bookmark(raw) => (raw.meta()?, None),
+            let line = Line::parse(&line)?;
+            let (meta, json) = match &line {
+                Line::Put(raw) => packer.split(raw)?,
+                Line::Gone(raw) | Line::Bookmark(raw) => (raw.meta()?, String::new()),
             };
             meta.resource_version().clone_into(version);
+            let key = meta.key().clone();
+            let object = (matches!(line, Line::Put(_)) && list.filter.keeps(&meta)).then(|| {
+                let relative = self.feed.state.read().store.nearest(&key).cloned();
+                packer.pack(meta, &json, relative.as_ref())
+            });
             self.feed.heard();
             self.feed.update(|state| {
                 state.version = ordinal(version);
-                if let Some(object) = change {
-                    let object = object.filter(|it| list.filter.keeps(it.meta()));
-                    let key = object.as_ref().map_or(meta.key(), Object::key).clone();
-                    state.watched(&key, object);
+                if !matches!(line, Line::Bookmark(_)) {
+                    // Asked again under the lock, as for a list.
+                    state.watched(&key, object.filter(|it| list.filter.keeps(it.meta())));
                 }
             });
         }

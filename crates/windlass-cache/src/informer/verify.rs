@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeSet, time::Duration};
 
+use futures::future::BoxFuture;
 use tokio::time::Instant;
 use windlass_object::{Key, Meta};
 
@@ -35,19 +36,21 @@ pub(crate) async fn verify_lately(upstream: &Upstream, feed: &Feed) {
     }
 }
 
-async fn catch_up(upstream: &Upstream, feed: &Feed, since: Moment) {
-    feed.listed_or_failing().await;
-    let is_current = |state: &State| state.current_as_of > since || state.role == Role::Idle;
-    if is_current(&feed.state.read()) {
-        return;
-    }
-    let began = upstream.now();
-    match matches_server(upstream, feed).await {
-        Some(()) => feed.update(|state| state.current_as_of = state.current_as_of.max(began)),
-        None => feed.demand_list(since),
-    }
-    feed.until(|state| (is_current(state) || state.failure.is_some()).then_some(()))
-        .await;
+fn catch_up<'a>(upstream: &'a Upstream, feed: &'a Feed, since: Moment) -> BoxFuture<'a, ()> {
+    Box::pin(async move {
+        feed.listed_or_failing().await;
+        let is_current = |state: &State| state.current_as_of > since || state.role == Role::Idle;
+        if is_current(&feed.state.read()) {
+            return;
+        }
+        let began = upstream.now();
+        match matches_server(upstream, feed).await {
+            Some(()) => feed.update(|state| state.current_as_of = state.current_as_of.max(began)),
+            None => feed.demand_list(since),
+        }
+        feed.until(|state| (is_current(state) || state.failure.is_some()).then_some(()))
+            .await;
+    })
 }
 
 async fn matches_server(upstream: &Upstream, feed: &Feed) -> Option<()> {
@@ -74,7 +77,7 @@ async fn matches_server(upstream: &Upstream, feed: &Feed) -> Option<()> {
         }
         Ok(key)
     };
-    let listed = list.run(key_of).await.ok()?;
+    let listed = list.run_for_share(key_of).await.ok()?;
     let version = ordinal(&listed.version).filter(|theirs| *theirs >= ours_before)?;
     let keys = BTreeSet::from_iter(listed.items);
     differences.extend(

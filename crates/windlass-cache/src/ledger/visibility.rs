@@ -2,6 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
+use futures::future::BoxFuture;
 use windlass_object::{Key, ObjectId};
 
 use super::{Effect, account::Written};
@@ -51,24 +52,26 @@ fn needs_no_wait(state: &State, written: &Written) -> bool {
     state.current_as_of > written.ended || state.role == Role::Idle || state.is_refused()
 }
 
-async fn wait_for_one(cache: &Cache, feed: &Feed, written: &Written) {
-    if needs_no_wait(&feed.state.read(), written) {
-        return;
-    }
-    let has_fields = !feed.source.filter.fields.is_empty();
-    let goal = match (goal(feed, written), &written.effect) {
-        // Only the server knows whether a field selector matches.
-        (Some(goal @ Goal::Reach(_)), Effect::Stored { meta, .. })
-            if has_fields && !goal.is_met(&feed.state.read()) =>
-        {
-            let id = ObjectId::new(written.id.gvk().clone(), meta.key().clone());
-            ask(cache, feed, &id).await
+fn wait_for_one<'a>(cache: &'a Cache, feed: &'a Feed, written: &'a Written) -> BoxFuture<'a, ()> {
+    Box::pin(async move {
+        if needs_no_wait(&feed.state.read(), written) {
+            return;
         }
-        (Some(goal), _) => goal,
-        (None, _) => ask(cache, feed, &written.id).await,
-    };
-    feed.until(|state| (needs_no_wait(state, written) || goal.is_met(state)).then_some(()))
-        .await;
+        let has_fields = !feed.source.filter.fields.is_empty();
+        let goal = match (goal(feed, written), &written.effect) {
+            // Only the server knows whether a field selector matches.
+            (Some(goal @ Goal::Reach(_)), Effect::Stored { meta, .. })
+                if has_fields && !goal.is_met(&feed.state.read()) =>
+            {
+                let id = ObjectId::new(written.id.gvk().clone(), meta.key().clone());
+                ask(cache, feed, &id).await
+            }
+            (Some(goal), _) => goal,
+            (None, _) => ask(cache, feed, &written.id).await,
+        };
+        feed.until(|state| (needs_no_wait(state, written) || goal.is_met(state)).then_some(()))
+            .await;
+    })
 }
 
 /// What shows the write in this watch, or none if its effect is unknown.

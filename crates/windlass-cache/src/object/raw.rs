@@ -23,7 +23,6 @@ const METADATA: &str = r#""metadata""#;
 const STATUS: &str = r#""status""#;
 const MANAGED_FIELDS: &str = r#""managedFields""#;
 
-#[derive(Default)]
 pub(crate) struct Raw<'a> {
     metadata: Vec<Field<'a>>,
     others: Vec<Field<'a>>,
@@ -31,7 +30,7 @@ pub(crate) struct Raw<'a> {
 
 impl Raw<'_> {
     pub(crate) fn meta(&self) -> serde_json::Result<Meta> {
-        let mut json = String::new();
+        let mut json = String::with_capacity(room_for(&self.metadata));
         self.write_metadata(&mut json, Detail::Metadata);
         serde_json::from_str(&json)
     }
@@ -59,11 +58,8 @@ impl Raw<'_> {
     }
 
     pub(crate) fn json(&self, gvk: &Gvk, detail: Detail) -> serde_json::Result<String> {
-        let fields = self.metadata.iter().chain(&self.others);
-        let length: usize = fields
-            .map(|(name, value)| name.len() + value.len() + 2)
-            .sum();
-        let mut json = String::with_capacity(length + 128);
+        let room = room_for(&self.metadata) + room_for(&self.others);
+        let mut json = String::with_capacity(room + 128);
         json.push('{');
         // The items of a built-in kind's list do not say what they are.
         if !self.others.iter().any(|(name, _)| *name == KIND) {
@@ -101,6 +97,12 @@ impl Raw<'_> {
     }
 }
 
+/// The length of an object with these fields.
+fn room_for(fields: &[Field<'_>]) -> usize {
+    let lengths = fields.iter().map(|(name, value)| name.len() + value.len());
+    lengths.sum::<usize>() + 2 * fields.len() + 2
+}
+
 fn push_field(json: &mut String, (name, value): Field<'_>) {
     if !json.ends_with('{') {
         json.push(',');
@@ -135,7 +137,10 @@ impl<'de> Visitor<'de> for Fields {
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Raw<'de>, A::Error> {
-        let mut raw = Raw::default();
+        let mut raw = Raw {
+            metadata: Vec::new(),
+            others: Vec::with_capacity(if self.top_level { 4 } else { 12 }),
+        };
         while let Some(name) = map.next_key::<&RawValue>()? {
             if self.top_level && name.get() == METADATA {
                 raw.metadata = map.next_value::<Metadata<'de>>()?.0;

@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use k8s_openapi::api::core::v1::{ConfigMap, Namespace, Secret};
 use parking_lot::Mutex;
 use serde_json::json;
-use windlass_cache::Query;
+use windlass_cache::{Query, View};
 use windlass_controller::{Context, Controller, ControllerBuilder, Error, Outcome, Reconciler};
 use windlass_sim::Fault;
 use windlass_testenv::eventually;
@@ -149,6 +149,10 @@ async fn a_list_follows_its_members_and_a_refusal_is_not_taken_for_an_empty_one(
     eventually("it has left", || async { *reader.0.lock() == "b" }).await;
 }
 
+fn account(name: &str) -> serde_json::Value {
+    json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": name}})
+}
+
 /// Gives its ConfigMap a ServiceAccount for each Secret.
 struct Mirror;
 
@@ -158,9 +162,8 @@ impl Reconciler for Mirror {
 
     async fn reconcile(&self, _: Arc<ConfigMap>, cx: &Context) -> Result<Outcome, Error> {
         let secrets = cx.list::<Secret>(&"mark".parse()?).await?;
-        let accounts = secrets.into_iter().map(|it| {
-            json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": it.metadata.name}})
-        });
+        let names = secrets.into_iter().filter_map(|it| it.metadata.name);
+        let accounts = names.map(|name| account(&name));
         cx.children().with_all(accounts).apply().await?;
         Ok(Outcome::done())
     }
@@ -196,6 +199,47 @@ async fn a_child_is_not_pruned_for_an_input_that_only_the_cache_lacks() {
     running = Running::start(mirror(&rig));
     rig.cluster.settle().await.unwrap();
     assert_eq!(rig.cluster.get("ServiceAccount", "one"), child);
+    running.stop().await.unwrap();
+}
+
+/// The same as [`Mirror`], from a view that it reads in another task.
+struct SpawningMirror(View);
+
+#[async_trait::async_trait]
+impl Reconciler for SpawningMirror {
+    type Object = ConfigMap;
+
+    async fn reconcile(&self, _: Arc<ConfigMap>, cx: &Context) -> Result<Outcome, Error> {
+        let view = self.0.clone();
+        let secrets = tokio::spawn(async move { view.list(None, &Default::default()) }).await?;
+        let accounts = secrets.iter().map(|it| account(it.key().name()));
+        cx.children().with_all(accounts).apply().await?;
+        Ok(Outcome::done())
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_input_is_confirmed_even_if_a_spawned_task_read_it() {
+    let (rig, mut running) = mirror_of_one_secret().await;
+    let child = rig.cluster.get("ServiceAccount", "one");
+    running.stop().await.unwrap();
+    let secrets = rig.cache.watch(Query::of::<Secret>());
+    rig.cluster.delete("Secret", "one").unwrap();
+    rig.cluster.settle().await.unwrap();
+
+    rig.cluster.withhold_events("secrets");
+    put_secret(&rig, "one", "a");
+    let (query, reconciler) = (Query::of::<ConfigMap>(), SpawningMirror(secrets));
+    running = Running::start(Controller::builder("mirror", &rig.cache, query, reconciler));
+    rig.cluster.settle().await.unwrap();
+    assert_eq!(rig.cluster.get("ServiceAccount", "one"), child);
+
+    rig.cluster.heal();
+    rig.cluster.delete("Secret", "one").unwrap();
+    rig.cluster.settle().await.unwrap();
+    rig.put("a", "second");
+    rig.cluster.settle().await.unwrap();
+    assert!(rig.cluster.get("ServiceAccount", "one").is_null());
     running.stop().await.unwrap();
 }
 

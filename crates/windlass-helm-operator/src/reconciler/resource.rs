@@ -149,15 +149,7 @@ impl<'a> Resource<'a> {
 
     /// Its status as the reconcile found it.
     pub(super) fn stored_status(&self) -> Value {
-        #[derive(Deserialize)]
-        struct Fields {
-            #[serde(default)]
-            status: Value,
-        }
-        self.cx
-            .object()
-            .decode()
-            .map_or(Value::Null, |it: Fields| it.status)
+        self.cx.object().decode_status().unwrap_or_default()
     }
 
     /// Hides `values`, but for the names that the resource shows anyway.

@@ -8,7 +8,6 @@ use std::{collections::BTreeMap, sync::OnceLock, time::Duration};
 use anyhow::Result;
 use futures::channel::mpsc::{UnboundedReceiver, UnboundedSender, unbounded};
 use parking_lot::Mutex;
-use serde::Deserialize;
 use windlass::{
     actuation::{Condition, Readiness, StandardStatus},
     cache::{Object, View},
@@ -194,11 +193,7 @@ fn counts(resource: &Object) -> bool {
 }
 
 fn status_of(resource: &Object) -> StandardStatus {
-    #[derive(Default, Deserialize)]
-    struct Fields {
-        status: StandardStatus,
-    }
-    resource.decode::<Fields>().unwrap_or_default().status
+    resource.decode_status().unwrap_or_default()
 }
 
 impl State {

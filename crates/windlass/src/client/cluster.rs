@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use futures::future::BoxFuture;
 use http::Response;
 use http_body_util::BodyExt;
 use kube::{
@@ -32,7 +33,11 @@ pub(super) struct Connection {
 }
 
 impl Cluster {
-    pub(super) async fn connect(self) -> Result<Connection, ManagerError> {
+    pub(super) fn connect(self) -> BoxFuture<'static, Result<Connection, ManagerError>> {
+        Box::pin(self.open())
+    }
+
+    async fn open(self) -> Result<Connection, ManagerError> {
         let failed = ManagerError::Client;
         let config = match self {
             Self::Client(client) => return Ok(Connection::through(client)),

@@ -22,6 +22,9 @@ pub(crate) fn measure(bench: &mut Bench) -> Result<()> {
             .current_dir(env!("CARGO_MANIFEST_DIR"))
             .args(["build", "--quiet", "--release", "--locked", "-p", package])
             .env("CARGO_TARGET_DIR", target.path())
+            // Cargo's defaults, as a new project has them.
+            .env("CARGO_PROFILE_RELEASE_LTO", "false")
+            .env("CARGO_PROFILE_RELEASE_CODEGEN_UNITS", "16")
             .env("CARGO_PROFILE_RELEASE_STRIP", "true")
             .status()?;
         ensure!(status.success(), "cannot build {package}");
