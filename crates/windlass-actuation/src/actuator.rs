@@ -129,7 +129,7 @@ impl Actuator {
         }
     }
 
-    /// Watches the children that `owner`'s inventory lists, for a replica that may take it over.
+    /// Watches the children that `owner`'s inventory lists, ahead of its reconcile or a take-over.
     /// Call it for each new version of the owner. It sends no write.
     pub fn warm(&self, owner: &Object) {
         let shared = &self.0;
@@ -161,7 +161,9 @@ impl Actuator {
     /// Starts the watch for pauses on namespaces, and waits for its first list. Without this, the
     /// first reconcile does, and it also reports any failure.
     pub async fn warm_namespaces(&self) {
-        let _ = self.0.pause_over(Some("default")).await;
+        if !self.0.policy.is_manual {
+            let _ = self.0.pause_over(Some("default")).await;
+        }
     }
 }
 

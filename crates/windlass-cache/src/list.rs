@@ -1,6 +1,6 @@
 //! Reads a collection page by page, so that at most two pages are in memory unpacked.
 
-use std::{pin::pin, sync::Arc, time::Duration};
+use std::{ops::RangeInclusive, pin::pin, sync::Arc, time::Duration};
 
 use http::Method;
 use serde::Deserialize;
@@ -19,9 +19,12 @@ use crate::{
 const METADATA_LIST: &str =
     "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
 /// Small, because nothing is known yet of the objects' size.
-const FIRST_PAGE: usize = 50;
+pub(crate) const FIRST_PAGE: usize = 50;
 const LARGEST_PAGE: usize = 2000;
-const PAGE_BYTES: usize = 2 << 20;
+/// Pages are most of a short list's peak memory, and round trips are most of a long one's time. So
+/// within these bounds, a page is this part of what has been read.
+const PAGE_BYTES: RangeInclusive<usize> = 512 << 10..=2 << 20;
+const PAGE_PART: usize = 128;
 /// After this many expired continue tokens the list fails, and its caller backs off.
 const RESTARTS: u32 = 3;
 
@@ -66,9 +69,9 @@ impl List<'_> {
     ) -> Result<Listed<T>, Cause> {
         let (mut items, mut token) = (Vec::new(), String::new());
         let (mut limit, mut restarts) = (FIRST_PAGE, 0);
-        let mut requested = None;
+        let (mut requested, mut bytes_read) = (None, 0);
         loop {
-            let fetching = (requested.take()).unwrap_or_else(|| self.fetch_page(limit, &token));
+            let fetching = (requested.take()).unwrap_or_else(|| self.fetch_page(limit, &token, 0));
             let reply = match fetching.await.map_err(Cause::transport)? {
                 Ok(reply) => reply,
                 Err(Cause::TooLarge(_)) if limit > 1 => {
@@ -86,12 +89,14 @@ impl List<'_> {
             let page: Page<'_> = reply.parse()?;
             let objects = page.items.unwrap_or_default();
             token = page.metadata.r#continue;
+            bytes_read += reply.body.len();
+            let page_bytes = (bytes_read / PAGE_PART).clamp(*PAGE_BYTES.start(), *PAGE_BYTES.end());
             if let Some(object_bytes) = reply.body.len().checked_div(objects.len()) {
                 // A list that outlived its snapshot needs fewer, larger pages.
-                limit = (PAGE_BYTES / object_bytes.max(1)).clamp(1, LARGEST_PAGE) << (2 * restarts);
+                limit = (page_bytes / object_bytes.max(1)).clamp(1, LARGEST_PAGE) << (2 * restarts);
             }
             if !token.is_empty() {
-                requested = Some(self.fetch_page(limit, &token));
+                requested = Some(self.fetch_page(limit, &token, page_bytes / 8 * 9));
                 // Lets the request leave before this thread is busy.
                 tokio::task::yield_now().await;
             }
@@ -119,22 +124,26 @@ impl List<'_> {
 
     /// The collection's present version, for the price of one object.
     pub(crate) async fn version(&self) -> Result<String, Cause> {
-        let reply = self.fetch_page(1, "").await.map_err(Cause::transport)??;
+        let reply = self
+            .fetch_page(1, "", 0)
+            .await
+            .map_err(Cause::transport)??;
         let page: Page<'_> = reply.parse()?;
         Ok(page.metadata.resource_version)
     }
 
     /// In a task of its own, so that the server makes one page while we pack the one before.
-    fn fetch_page(&self, limit: usize, token: &str) -> AbortOnDropHandle<Result<Reply, Cause>> {
+    fn fetch_page(
+        &self,
+        limit: usize,
+        token: &str,
+        expected_bytes: usize,
+    ) -> AbortOnDropHandle<Result<Reply, Cause>> {
         let request = Request::new(Method::GET, self.path.to_owned())
             .filter(self.filter)
             .parameter("limit", limit)
             .parameter("continue", token)
-            .expecting(if token.is_empty() {
-                0
-            } else {
-                PAGE_BYTES / 8 * 9
-            });
+            .expecting(expected_bytes);
         let request = match self.detail {
             Detail::Metadata => request.accept(METADATA_LIST),
             _ => request,

@@ -1,6 +1,10 @@
 use std::{any::TypeId, borrow::Cow, fmt, sync::Arc};
 
-use futures::future::{OptionFuture, try_join_all};
+use futures::{
+    StreamExt,
+    future::{OptionFuture, ready, try_join_all},
+    stream::FuturesUnordered,
+};
 use windlass_object::{Gvk, Key, Selector};
 
 use crate::{
@@ -155,6 +159,21 @@ impl View {
             _ => state.is_synced(self.0.detail).then_some(Ok(())),
         })
         .await
+    }
+
+    /// One object of a first list that takes several pages, without waiting for the rest. It gives
+    /// none if the lists are short, or over. It is only a hint of what is to come.
+    pub async fn sample(&self) -> Option<Object> {
+        let informers = self.informers().into_owned();
+        let sample_of = |state: &State| match state.holds(self.0.detail) {
+            true => Some(None),
+            false => state.sample.clone().map(Some),
+        };
+        let each = informers.iter().map(|it| it.feed.until(sample_of));
+        FuturesUnordered::from_iter(each)
+            .filter_map(ready)
+            .next()
+            .await
     }
 
     /// Whether it has had its first list, so that what it does not show does not exist.

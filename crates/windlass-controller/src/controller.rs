@@ -127,6 +127,7 @@ impl Controller {
         let views: Vec<_> = queries.map(|it| shared.settings.cache.watch(it)).collect();
         *shared.unsynced.lock() = views.iter().map(|view| view.gvk().clone()).collect();
 
+        pumps.spawn(list_children_early(Arc::clone(shared)));
         let all_listed = async {
             let scope = served_scope(shared).await?;
             let mut lists = Vec::new();
@@ -156,6 +157,17 @@ impl Controller {
         )
         .await;
         Ok(scope)
+    }
+}
+
+/// Owners mostly have children of the same kinds, which can be listed while the owners still are.
+async fn list_children_early(shared: Arc<Shared>) {
+    let sample = shared.primary.sample().await;
+    if let Some(owner) = sample.filter(|it| shared.admits(it)) {
+        shared.actuator.warm(&owner);
+        if owner.key().namespace().is_some() {
+            shared.actuator.warm_namespaces().await;
+        }
     }
 }
 

@@ -27,10 +27,11 @@ mod watches;
 use std::{
     io::{self, Write},
     process::ExitCode,
+    thread::available_parallelism,
 };
 
 use anyhow::Result;
-use tokio::runtime::Runtime;
+use tokio::runtime::{Builder, Runtime};
 
 use self::{cli::Command, names::PROGRAM};
 pub use self::{
@@ -59,11 +60,19 @@ pub fn main() -> ExitCode {
     }))
 }
 
+/// Its blocking work needs a CPU, and each further thread would keep a heap of its own.
+fn runtime() -> io::Result<Runtime> {
+    let cpus = available_parallelism().map_or(1, usize::from);
+    (Builder::new_multi_thread().enable_all())
+        .max_blocking_threads(cpus.max(2))
+        .build()
+}
+
 /// Gives the exit code.
 fn execute(command: Command) -> Result<u8> {
     let report = match command {
-        Command::Run(flags) => return Runtime::new()?.block_on(run::run(&flags)).map(|()| 0),
-        Command::Plan(flags) => return Runtime::new()?.block_on(plan::plan(&flags)),
+        Command::Run(flags) => return runtime()?.block_on(run::run(&flags)).map(|()| 0),
+        Command::Plan(flags) => return runtime()?.block_on(plan::plan(&flags)),
         Command::Init(flags) => init::init(&flags)?,
         Command::Schema => watches::schema(),
         Command::Version => format!("{PROGRAM} {VERSION} (commit {COMMIT})\n"),

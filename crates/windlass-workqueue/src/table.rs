@@ -4,7 +4,8 @@ use std::ops::{Index, IndexMut};
 
 use hashbrown::HashTable;
 
-/// An empty table keeps this many slots (about a megabyte), and gives a larger burst back.
+/// An empty table keeps this many slots (about a megabyte). It gives a larger burst back, unless the
+/// one before was larger too.
 pub(crate) const RETAINED_SLOTS: usize = 16_384;
 /// In a large table each removal misses the processor's cache. Those of a batch wait together.
 const REMOVAL_BATCH: usize = 16;
@@ -16,6 +17,9 @@ pub(crate) struct Table<K, V> {
     vacant: Option<SlotId>,
     /// Slots that have lost their key, but are still in `by_hash`.
     leaving: Vec<SlotId>,
+    /// Whether it has held more than it retains since it was last empty, and in the burst before.
+    is_large: bool,
+    was_large: bool,
 }
 
 struct Slot<K, V> {
@@ -72,6 +76,8 @@ impl<K: Eq, V: Value> Table<K, V> {
             by_hash: HashTable::new(),
             vacant: None,
             leaving: Vec::new(),
+            is_large: false,
+            was_large: false,
         }
     }
 
@@ -109,6 +115,7 @@ impl<K: Eq, V: Value> Table<K, V> {
         self.by_hash.insert_unique(widen(hash), id, |id| {
             widen(self.slots[id.index()].value.hash())
         });
+        self.is_large |= self.len() > RETAINED_SLOTS;
         id
     }
 
@@ -144,11 +151,20 @@ impl<K: Eq, V: Value> Table<K, V> {
         slot.key = None;
         slot.value = V::with_hash(slot.value.hash());
         self.leaving.push(id);
-        if self.len() == 0 && self.slots.len() > RETAINED_SLOTS {
-            *self = Self::new();
-        } else if self.leaving.len() == REMOVAL_BATCH {
+        if self.leaving.len() == REMOVAL_BATCH {
             self.vacate();
         }
+        if self.len() == 0 {
+            self.end_burst();
+        }
+    }
+
+    fn end_burst(&mut self) {
+        let is_large = std::mem::take(&mut self.is_large);
+        if self.slots.len() > RETAINED_SLOTS && !(is_large && self.was_large) {
+            *self = Self::new();
+        }
+        self.was_large = is_large;
     }
 
     fn vacate(&mut self) {

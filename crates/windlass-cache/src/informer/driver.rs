@@ -14,7 +14,7 @@ use crate::{
     Detail, Error, Object,
     cache::Upstream,
     error::Cause,
-    list::List,
+    list::{FIRST_PAGE, List},
     object::{Packer, Raw, ordinal},
 };
 
@@ -158,7 +158,7 @@ impl Driver<'_> {
         packer: &mut Packer,
         reuse: bool,
     ) -> Result<Option<String>, Cause> {
-        let mut previous: Option<Object> = None;
+        let (mut previous, mut count): (Option<Object>, _) = (None, 0);
         let keep = |raw: &Raw<'_>| {
             let (meta, json) = packer.split(raw)?;
             if !list.filter.keeps(&meta) {
@@ -169,6 +169,10 @@ impl Driver<'_> {
                 Some(held) if reuse && held.is_version_of(&meta) => held,
                 held => packer.pack(meta, &json, held.as_ref().or(previous.as_ref())),
             };
+            count += 1;
+            if count == FIRST_PAGE {
+                (self.feed).update(|state| state.sample = Some(object.clone()));
+            }
             Ok(Some(previous.insert(object).clone()))
         };
         let began = self.upstream.now();

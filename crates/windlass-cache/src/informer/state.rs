@@ -23,6 +23,8 @@ pub(crate) struct State {
     pub(crate) failure: Option<Error>,
     /// Whether a watch has been opened or has failed. Until then, one may yet prove forbidden.
     pub(crate) watch_tried: bool,
+    /// An object of a long list that is under way.
+    pub(crate) sample: Option<Object>,
     subscribers: Vec<Weak<Inbox>>,
     /// Subscribers that wait for a list with enough detail.
     waiting: Vec<(Detail, Weak<Inbox>)>,
@@ -54,6 +56,7 @@ impl State {
             needed_as_of: Moment::default(),
             failure: None,
             watch_tried: false,
+            sample: None,
             subscribers: Vec::new(),
             waiting: Vec::new(),
         }
@@ -127,6 +130,7 @@ impl State {
         }
         self.broadcast(&notices);
         (self.role, self.held, self.failure) = (role, Some(detail), None);
+        self.sample = None;
         self.admit_waiting();
     }
 

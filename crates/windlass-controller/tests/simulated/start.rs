@@ -1,8 +1,9 @@
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
-use k8s_openapi::api::core::v1::Secret;
-use windlass_cache::Query;
-use windlass_controller::{Source, Wake};
+use k8s_openapi::api::core::v1::{ConfigMap, Secret};
+use serde_json::json;
+use windlass_cache::{Cache, Query};
+use windlass_controller::{Context, Controller, Error, Outcome, Reconciler, Source, Wake};
 use windlass_object::Gvk;
 use windlass_sim::Fault;
 use windlass_testenv::{eventually, schemaless_crd};
@@ -40,6 +41,48 @@ async fn workers_start_when_every_source_has_handled_its_list() {
     rig.flush().await;
     assert_eq!(rig.log.runs("a").len(), 1);
     assert!(running.handle.waiting_for().is_empty());
+}
+
+/// Gives each ConfigMap a ServiceAccount.
+struct Accounts;
+
+#[async_trait::async_trait]
+impl Reconciler for Accounts {
+    type Object = ConfigMap;
+
+    async fn reconcile(&self, _: Arc<ConfigMap>, cx: &Context) -> Result<Outcome, Error> {
+        let metadata = json!({"name": cx.key().name()});
+        let account = json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata});
+        cx.children().with(account).apply().await?;
+        Ok(Outcome::done())
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn children_are_listed_while_a_long_list_of_owners_is_under_way() {
+    let rig = Rig::new();
+    for number in 0..60 {
+        rig.put(&format!("owner-{number}"), "done");
+    }
+    let start = |cache: &Cache| {
+        let owners = Query::of::<ConfigMap>();
+        Running::start(Controller::builder("accounts", cache, owners, Accounts))
+    };
+    let first = start(&rig.cache);
+    rig.cluster.settle().await.unwrap();
+    first.stop().await.unwrap();
+
+    rig.cluster.disturb(|it| {
+        let is_later_page = it.uri().query().is_some_and(|it| it.contains("continue="));
+        (it.resource() == "configmaps" && is_later_page).then_some(Fault::Delay(HOUR))
+    });
+    let cache = Cache::new(rig.cluster.client());
+    let second = start(&cache);
+    eventually("the children's list", || async {
+        (cache.stats().iter()).any(|it| it.gvk.kind() == "ServiceAccount" && it.objects == 60)
+    })
+    .await;
+    assert!(!second.handle.waiting_for().is_empty());
 }
 
 #[tokio::test(start_paused = true)]

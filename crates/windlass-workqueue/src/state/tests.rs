@@ -292,6 +292,19 @@ fn slots_are_reused_and_a_large_burst_is_given_back() {
 }
 
 #[test]
+fn large_bursts_in_a_row_keep_their_slots_until_a_small_one() {
+    let (mut state, _) = plain();
+    let mut is_kept_after = |keys| {
+        (0..keys).for_each(|key| add(&mut state, key, Duration::ZERO));
+        finish_all(&mut state);
+        state.footprint().2 > RETAINED_SLOTS
+    };
+    let large = 2 * RETAINED_SLOTS;
+    let kept = [large, large, large, 1, large].map(&mut is_kept_after);
+    assert_eq!(kept, [false, true, true, false, false]);
+}
+
+#[test]
 fn a_clock_that_steps_back_is_ignored() {
     let (mut state, epoch) = plain();
     state.advance(epoch + ms(10));
