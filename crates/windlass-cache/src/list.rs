@@ -20,11 +20,12 @@ const METADATA_LIST: &str =
     "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
 /// Small, because nothing is known yet of the objects' size.
 pub(crate) const FIRST_PAGE: usize = 50;
-const LARGEST_PAGE: usize = 2000;
-/// Pages are most of a short list's peak memory, and round trips are most of a long one's time. So
-/// within these bounds, a page is this part of what has been read.
-const PAGE_BYTES: RangeInclusive<usize> = 512 << 10..=2 << 20;
-const PAGE_PART: usize = 128;
+const LARGEST_PAGE: usize = 10_000;
+/// Pages are most of a short list's peak memory. But for each page the server walks all that is
+/// left, so once a list has shown itself to be long, they double up to the larger size.
+const PAGE_BYTES: RangeInclusive<usize> = 512 << 10..=8 << 20;
+const LONG_LIST_OBJECTS: usize = 16_000;
+const LONG_LIST_BYTES: usize = 128 << 20;
 /// After this many expired continue tokens the list fails, and its caller backs off.
 const RESTARTS: u32 = 3;
 
@@ -60,6 +61,25 @@ struct PageMetadata {
     r#continue: String,
 }
 
+/// How much of a list has been read, and the size of its pages.
+#[derive(Default)]
+struct Pacing {
+    objects: usize,
+    bytes: usize,
+    page_bytes: usize,
+}
+
+impl Pacing {
+    fn next_page_bytes(&mut self, objects: usize, bytes: usize) -> usize {
+        self.objects += objects;
+        self.bytes += bytes;
+        let is_long = self.objects > LONG_LIST_OBJECTS || self.bytes > LONG_LIST_BYTES;
+        let grown = self.page_bytes << u8::from(is_long);
+        self.page_bytes = grown.clamp(*PAGE_BYTES.start(), *PAGE_BYTES.end());
+        self.page_bytes
+    }
+}
+
 impl List<'_> {
     /// Gives no resource version, so the snapshot has every write that came before it. `keep` may
     /// leave an object out.
@@ -69,7 +89,7 @@ impl List<'_> {
     ) -> Result<Listed<T>, Cause> {
         let (mut items, mut token) = (Vec::new(), String::new());
         let (mut limit, mut restarts) = (FIRST_PAGE, 0);
-        let (mut requested, mut bytes_read) = (None, 0);
+        let (mut requested, mut pacing) = (None, Pacing::default());
         loop {
             let fetching = (requested.take()).unwrap_or_else(|| self.fetch_page(limit, &token, 0));
             let reply = match fetching.await.map_err(Cause::transport)? {
@@ -89,8 +109,7 @@ impl List<'_> {
             let page: Page<'_> = reply.parse()?;
             let objects = page.items.unwrap_or_default();
             token = page.metadata.r#continue;
-            bytes_read += reply.body.len();
-            let page_bytes = (bytes_read / PAGE_PART).clamp(*PAGE_BYTES.start(), *PAGE_BYTES.end());
+            let page_bytes = pacing.next_page_bytes(objects.len(), reply.body.len());
             if let Some(object_bytes) = reply.body.len().checked_div(objects.len()) {
                 // A list that outlived its snapshot needs fewer, larger pages.
                 limit = (page_bytes / object_bytes.max(1)).clamp(1, LARGEST_PAGE) << (2 * restarts);
@@ -161,5 +180,27 @@ impl List<'_> {
             drop(turn);
             fetching.await
         }))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// How many pages a list takes, and the size of the last.
+    fn pages(count: usize, object_bytes: usize) -> (usize, usize) {
+        let (mut pacing, mut limit, mut pages) = (Pacing::default(), FIRST_PAGE, 0);
+        while pacing.objects < count {
+            limit = pacing.next_page_bytes(limit, limit * object_bytes) / object_bytes;
+            pages += 1;
+        }
+        (pages, pacing.page_bytes)
+    }
+
+    #[test]
+    fn a_short_list_has_small_pages_and_a_long_one_has_few() {
+        assert_eq!(pages(15_000, 1024), (31, 512 << 10));
+        assert!(matches!(pages(150_000, 1024), (..60, 0x80_0000)));
+        assert!(matches!(pages(10_000, 100 << 10), (..400, 0x80_0000)));
     }
 }
