@@ -4,6 +4,7 @@ use std::{
     collections::BTreeMap,
     fmt,
     hash::{Hash, Hasher},
+    panic::{RefUnwindSafe, UnwindSafe},
     sync::{Arc, Weak},
 };
 
@@ -124,6 +125,10 @@ impl PartialEq for Membership {
 
 impl Eq for Membership {}
 
+// Its functions only map keys, and no user's code runs while the holds change. A query stays unwind-safe so.
+impl UnwindSafe for Membership {}
+impl RefUnwindSafe for Membership {}
+
 impl Hash for Membership {
     fn hash<H: Hasher>(&self, hasher: &mut H) {
         Arc::as_ptr(&self.keys_of).addr().hash(hasher);
@@ -145,5 +150,20 @@ impl fmt::Debug for Share {
 impl fmt::Debug for ShardHold {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "ShardHold({})", self.shard)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::panic::catch_unwind;
+
+    use windlass_object::Gvk;
+
+    use crate::Query;
+
+    #[test]
+    fn a_query_can_cross_an_unwind_boundary() {
+        let query = Query::new(Gvk::new("", "v1", "Pod"));
+        assert_eq!(catch_unwind(|| query.clone()).unwrap(), query);
     }
 }
